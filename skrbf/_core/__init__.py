@@ -1,0 +1,1 @@
+"""What the estimators share: input, threads, sampling and saved state."""

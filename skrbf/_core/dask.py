@@ -1,0 +1,105 @@
+"""Dask arrays as sources of blocks. Imported only when such an array arrives."""
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from .block import Array, Block, as_matrix
+from .source import Source
+
+
+def by_rows(X: Any) -> Any:
+    """Return `X` in chunks of whole rows, of known sizes, none of them empty."""
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if not X.shape[0]:
+        raise ValueError(f"Found array with 0 sample(s) (shape={X.shape}).")
+    rows = tuple(size for size in X.chunks[0] if size)
+    return X.rechunk((rows, *X.shape[1:]))
+
+
+def map_rows(function: Callable[[Array], Array], X: Any) -> Any:
+    """Apply a row-wise function lazily. A trial on one row checks the columns at once."""
+    X = by_rows(X)
+    trial = function(np.zeros((1, X.shape[1])))
+    # As a delayed argument, the model is sent to each worker once and not in each task.
+    return da.map_blocks(
+        operator.call,
+        dask.delayed(function, pure=False, traverse=False),
+        X,
+        chunks=(X.chunks[0], *trial.shape[1:]),
+        drop_axis=1 if trial.ndim == 1 else None,
+        meta=trial[:0],
+    )
+
+
+def _call(function: Callable[..., Any], unit: float, parts: list[Any], *args: Any) -> Any:
+    X, weights, y = parts
+    if weights is not None:
+        weights = np.ascontiguousarray(weights, float)
+    return function(Block.of(as_matrix(np.asarray(X), unit), weights, y), *args)
+
+
+class _Bound:
+    """A function with its shared arguments, opaque to Dask's graph traversal."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self.function, self.args = function, args
+
+    def __call__(self, block: Block, *state: Any) -> Any:
+        # A task can run twice, so it must leave its input state as it was.
+        return self.function(block, *copy.deepcopy(state), *self.args)
+
+
+class DaskSource(Source):
+    """Rows that stay on their workers, which send back only per-block results."""
+
+    is_local = False
+
+    def _tasks(self, function: Any, args: tuple[Any, ...], *states: Any) -> list[Any]:
+        def pieces(array: Any) -> Any:
+            if array is None:
+                return [None] * self.X.numblocks[0]
+            chunks = (self.X.chunks[0], *array.shape[1:])
+            return da.asarray(array).rechunk(chunks).to_delayed(False).ravel()
+
+        bound = _Bound(function, args)
+        call = dask.delayed(_call, pure=False)
+        columns = pieces(self.X), pieces(self.weights), pieces(self.y), *states
+        return [
+            call(bound, self.unit, list(parts[:3]), *parts[3:])
+            for parts in zip(*columns, strict=True)
+        ]
+
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        return list(dask.compute(*self._tasks(function, args)))
+
+    def add_up(self, function: Callable[..., Array], *args: Any) -> Array:
+        terms = self._tasks(function, args)
+        while len(terms) > 1:
+            pairs = zip(terms[::2], terms[1::2], strict=False)
+            terms = [a + b for a, b in pairs] + terms[len(terms) & -2 :]
+        return np.array(terms[0].compute())
+
+    def advance(
+        self, function: Callable[..., Any], states: Any, *args: Any
+    ) -> tuple[Any, list[Any]]:
+        pairs = self._tasks(function, args, states or [None] * self.X.numblocks[0])
+        states, results = dask.persist([p[0] for p in pairs], [p[1] for p in pairs])
+        return states, list(dask.compute(*results))
+
+    def label_rows(self, function: Callable[..., Array], *args: Any) -> Any:
+        return self.join_states(self._tasks(function, args))
+
+    def join_states(self, states: Any) -> Any:
+        return da.concatenate(
+            [
+                da.from_delayed(state, (size,), np.int32)
+                for state, size in zip(states, self.X.chunks[0], strict=True)
+            ]
+        )

@@ -1,0 +1,108 @@
+"""Training data as a sequence of blocks, so that no algorithm needs all rows at once."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .block import Array, Block, Matrix, as_matrix
+
+_BLOCK_ROWS = 2**20  # bounds the temporary arrays of a pass
+_BLOCK_ITEMS = 2**22  # bounds a block that is converted as it is read
+
+
+def is_mapped(X: Any) -> bool:
+    """Tell whether `X` is a view of a memory-mapped file."""
+    while isinstance(X, np.ndarray) and not isinstance(X, np.memmap):
+        X = X.base
+    return isinstance(X, np.memmap)
+
+
+def block_slices(X: Matrix, converted: bool) -> list[slice]:
+    n_rows, n_features = X.shape
+    step = max(_BLOCK_ITEMS // n_features, 1) if converted else _BLOCK_ROWS
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+class Source:
+    """Rows in this process's memory or in a mapped file, multiplied by `unit`.
+
+    Functions handed to `map` and `advance` take a block first and must not change it.
+    """
+
+    is_local = True
+
+    def __init__(
+        self, X: Matrix, weights: Array | None = None, y: Any = None, unit: float = 1.0
+    ) -> None:
+        self.X, self.weights, self.y, self.unit = X, weights, y, unit
+        self.n_rows, self.n_features = X.shape
+        self._blocks: list[Block] | None = None
+        self._streams = is_mapped(X) and not (
+            X.flags.c_contiguous and X.dtype in ("f4", "f8") and unit == 1
+        )
+
+    @classmethod
+    def of(cls, block: Block) -> "Source":
+        source = cls(block.X, block.weights, block.y)
+        source._blocks = [block]
+        return source
+
+    def replace(self, **changes: Any) -> "Source":
+        """Return the same rows with other weights, targets or unit."""
+        fields = {"weights": self.weights, "y": self.y, "unit": self.unit}
+        return type(self)(self.X, **fields | changes)
+
+    def _read(self) -> Iterator[Block]:
+        if not self._streams:
+            self.X = as_matrix(self.X)  # converted once, for every `replace` too
+            if self.n_rows <= _BLOCK_ROWS:
+                X = self.X if self.unit == 1 else as_matrix(self.X, self.unit)
+                yield Block.of(X, self.weights, self.y)
+                return
+        for rows in block_slices(self.X, self._streams):
+            yield Block.of(
+                as_matrix(self.X[rows], self.unit),
+                None if self.weights is None else self.weights[rows],
+                None if self.y is None else self.y[rows],
+            )
+
+    def blocks(self) -> Any:
+        if self._streams:
+            return self._read()
+        if self._blocks is None:
+            self._blocks = list(self._read())
+        return self._blocks
+
+    def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
+        """Return ``function(block, *args)`` for each block."""
+        return [function(block, *args) for block in self.blocks()]
+
+    def add_up(self, function: Callable[..., Array], *args: Any) -> Array:
+        """Return the sum of ``function(block, *args)``, holding few terms at once."""
+        results = (function(block, *args) for block in self.blocks())
+        total = next(results)
+        for result in results:
+            total += result
+        return total
+
+    def advance(
+        self, function: Callable[..., Any], states: Any, *args: Any
+    ) -> tuple[Any, list[Any]]:
+        """Run ``state, result = function(block, state, *args)`` on each block.
+
+        States stay with their blocks and may be changed in place. They start as None.
+        """
+        pairs = [
+            function(block, states and states[index], *args)
+            for index, block in enumerate(self.blocks())
+        ]
+        return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+
+    def label_rows(self, function: Callable[..., Array], *args: Any) -> Any:
+        """Join ``function(block, *args)``, which gives an int32 for each row."""
+        return self.join_states(self.map(function, *args))
+
+    def join_states(self, states: Any) -> Any:
+        """Join states that are an int32 for each row."""
+        return states[0] if len(states) == 1 else np.concatenate(states)

@@ -1,0 +1,149 @@
+"""Run GIL-free kernels over chunks of rows, on a plain thread pool.
+
+numba's own ``parallel=True`` is avoided: its OpenMP layer kills forked children, and its
+workqueue layer aborts when two threads use it at once.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+_INLINE_NS = 250e3  # less work than this is not worth waking a thread
+_CHUNK_NS = 100e6  # Ctrl-C waits for the running chunk
+_ALIGNMENT = 32  # chunks hold whole tiles and panels
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_usable_cores(), thread_name_prefix="skrbf")
+
+
+@functools.cache
+def _usable_cores() -> int:
+    return int(joblib.cpu_count())  # knows about affinity masks and container quotas
+
+
+class _BlasLimit:
+    """One process-wide limit, lifted when the last of its users leaves."""
+
+    def __init__(self) -> None:
+        self.controller = ThreadpoolController().select(user_api="blas")
+        self.lock = threading.Lock()
+        self.n_users = 0
+        self.original: Any = None
+
+    @contextmanager
+    def hold(self, n_threads: int) -> Iterator[None]:
+        with self.lock:
+            limit = self.controller.limit(limits=n_threads)
+            if not self.n_users:
+                self.original = limit
+            self.n_users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.n_users -= 1
+                if self.n_users:
+                    limit.restore_original_limits()
+                else:
+                    self.original.restore_original_limits()
+
+
+_blas_limit = functools.cache(_BlasLimit)
+
+if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor their locks
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas_limit.cache_clear)
+
+
+class Workers(NamedTuple):
+    """How many threads an operation may use, and whether it shows its progress."""
+
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    @property
+    def n_threads(self) -> int:
+        if self.n_jobs is not None and self.n_jobs > 0:
+            return int(self.n_jobs)
+        cores = _usable_cores()
+        limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets it in its workers
+        if limit.isdigit():
+            cores = min(cores, int(limit))
+        return max(cores + 1 + int(self.n_jobs or -1), 1)
+
+    def progress(self, steps: Iterable[T], label: str) -> Iterable[T]:
+        return tqdm(steps, label, leave=False) if self.verbose and label else steps
+
+    def blas(self) -> Any:
+        """Return a context in which BLAS keeps to these workers' threads."""
+        return _blas_limit().hold(self.n_threads)
+
+    def run(
+        self,
+        task: Callable[[int, int], T],
+        n_rows: int,
+        row_ns: float,
+        *,
+        max_chunk: int = 2**62,
+        label: str = "",
+    ) -> list[T]:
+        """Return ``task(start, stop)`` for each chunk, given the rough cost of a row.
+
+        Chunk boundaries depend on the thread count, so a task must not round across rows.
+        """
+        if n_rows * row_ns < _INLINE_NS and n_rows <= max_chunk:
+            return [task(0, n_rows)]
+        n_threads = self.n_threads
+        n_chunks = n_threads * min(max(n_rows * row_ns // (8 * _INLINE_NS), 1), 4)
+        size = int(min(n_rows / n_chunks + _ALIGNMENT, _CHUNK_NS / row_ns, max_chunk))
+        size = size - size % _ALIGNMENT or max(min(8, max_chunk), 1)
+        return self.map(
+            lambda start: task(start, min(start + size, n_rows)),
+            range(0, n_rows, size),
+            label,
+        )
+
+    def map(self, task: Callable[[Any], T], items: Any, label: str = "") -> list[T]:
+        """Return ``task(item)`` for each item of a sequence, in order."""
+        results: list[Any] = [None] * len(items)
+        turns = iter(self.progress(range(len(items)), label))
+        lock = threading.Lock()
+
+        def work() -> None:
+            nonlocal turns
+            try:
+                while True:
+                    with lock:
+                        turn = next(turns, None)
+                    if turn is None:
+                        return
+                    results[turn] = task(items[turn])
+            finally:  # after an error or Ctrl-C, the other threads stop too
+                turns = iter(())
+
+        n_helpers = min(self.n_threads, len(items)) - 1
+        helpers = [_pool().submit(work) for _ in range(n_helpers)]
+        try:
+            work()
+        finally:
+            # A helper that has not started is queued behind another caller's work.
+            helpers = [helper for helper in helpers if not helper.cancel()]
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
+        return results
+
+
+SERIAL = Workers(1)

@@ -1,0 +1,163 @@
+"""Passes that describe rows: their magnitudes, ranges, hashes and copies."""
+
+import numpy as np
+
+from .jit import (
+    DoubleBuffer,
+    DoubleBuffer2D,
+    Doubles,
+    HashBuffer,
+    IntBuffer,
+    Ints,
+    helper,
+    kernel,
+)
+from .table import SPARSE, Table, column_at, item, power_below, span, two_sum
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ODD = np.uint64(0xD6E8FEB86659FD93)
+_HALF = np.uint64(32)
+_NO_SIGN = np.uint64(2**63 - 1)
+
+
+@kernel
+def magnitudes(table: Table, start: int, stop: int) -> tuple[float, float]:
+    """Return the smallest nonzero and the largest magnitude; NaN counts as largest."""
+    # Magnitudes sort as their bit patterns do, and integer reductions vectorise.
+    least, most = _NO_SIGN, np.uint64(0)
+    for at in range(span(table, start)[0], span(table, stop - 1)[1]):
+        pattern = np.float64(item(table, at)).view(np.uint64) & _NO_SIGN
+        least = min(least, pattern - np.uint64(1))  # zero wraps to the top
+        most = max(most, pattern)
+    least = min(least + np.uint64(1), np.uint64(0x7FF << 52))
+    return np.uint64(least).view(np.float64), np.uint64(most).view(np.float64)
+
+
+@kernel
+def widen_ranges(
+    table: Table, weights: Doubles, start: int, stop: int, ranges: DoubleBuffer2D
+) -> None:
+    """Fold the stored items of rows with weight into (lowest, highest, count)."""
+    lowest, highest, count = ranges[0], ranges[1], ranges[2]
+    for row in range(start, stop):
+        if weights[row] > 0:
+            first, last = span(table, row)
+            for at in range(first, last):
+                column, value = column_at(table, at, first), item(table, at)
+                lowest[column] = value if value < lowest[column] else lowest[column]
+                highest[column] = value if value > highest[column] else highest[column]
+                count[column] += 1
+
+
+@helper
+def _mix(value: np.uint64) -> np.uint64:
+    value = (value ^ (value >> _HALF)) * _ODD
+    value = (value ^ (value >> _HALF)) * _ODD
+    return value ^ (value >> _HALF)
+
+
+@helper
+def _hash_item(value: float, column: int, lowest: float, scale: float) -> np.uint64:
+    # The difference is kept exactly, in two parts, or a huge `lowest` would make all
+    # other values hash alike. Adding 0.0 turns -0.0 into 0.0.
+    rounded, error = two_sum(value, -lowest)
+    high = np.float64(rounded * scale + 0.0).view(np.uint64)
+    low = np.float64(error * scale + 0.0).view(np.uint64)
+    return _mix(high + ((low ^ (low >> _HALF)) + np.uint64(column + 1)) * _GOLDEN)
+
+
+@kernel
+def hash_rows(
+    table: Table, lowest: Doubles, scales: Doubles, start: int, stop: int, out: HashBuffer
+) -> None:
+    """Hash ``(row - lowest) * scales``, alike for every storage."""
+    zero_row = np.uint64(0)
+    if table.storage == SPARSE:
+        for j in range(table.n_features):
+            zero_row += _hash_item(0.0, j, lowest[j], scales[j])
+    for row in range(start, stop):
+        result = zero_row
+        first, last = span(table, row)
+        for at in range(first, last):
+            column = column_at(table, at, first)
+            low, scale = lowest[column], scales[column]
+            result += _hash_item(item(table, at), np.int64(column), low, scale)
+            if table.storage == SPARSE:
+                result -= _hash_item(0.0, np.int64(column), low, scale)
+        out[row] = _mix(result)
+
+
+@helper
+def _same_row(table: Table, row: int, other: int) -> bool:
+    start, stop = span(table, row)
+    other_start, other_stop = span(table, other)
+    same = stop - start == other_stop - other_start
+    for offset in range(stop - start if same else 0):
+        at, other_at = start + offset, other_start + offset
+        same &= item(table, at) == item(table, other_at)
+        same &= column_at(table, at, start) == column_at(table, other_at, other_start)
+    return same
+
+
+@kernel
+def link_copies(
+    table: Table,
+    hashes: HashBuffer,
+    tags: Ints,
+    slots: IntBuffer,
+    first: IntBuffer,
+    following: IntBuffer,
+) -> None:
+    """Find each row's first and next copy with the same tag; skip negative tags.
+
+    `slots` is an open-addressing table: a power of two long, above the number of rows.
+    `slots`, `first` and `following` come filled with -1.
+    """
+    mask = len(slots) - 1
+    for row in range(table.n_rows):
+        if tags[row] < 0:
+            continue
+        slot = np.int64(hashes[row] + np.uint64(tags[row]) * _GOLDEN) & mask
+        first[row] = row
+        while slots[slot] >= 0:
+            last = slots[slot]
+            if (
+                hashes[last] == hashes[row]
+                and tags[last] == tags[row]
+                and _same_row(table, row, np.int64(last))
+            ):
+                first[row], following[last] = first[last], row
+                break
+            slot = (slot + 1) & mask
+        slots[slot] = row
+
+
+@helper
+def _insert_sorted(values: DoubleBuffer, size: int, value: float) -> None:
+    while size and values[size - 1] > value:
+        values[size] = values[size - 1]
+        size -= 1
+    values[size] = value
+
+
+@kernel
+def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> float:
+    """Write the column medians of ``len(scratch)`` evenly spread dense rows.
+
+    Return the power of two that scales their typical distance from it to about 1.
+    """
+    n_picked, width = min(len(scratch), table.n_rows), table.n_features
+    step = table.n_rows // n_picked * width
+    for column in range(width):
+        for pick in range(n_picked):
+            _insert_sorted(scratch, pick, item(table, pick * step + column))
+        origin[column] = scratch[n_picked // 2]
+    n_apart = 0
+    for pick in range(n_picked):
+        reach = 0.0
+        for column in range(width):
+            reach = max(reach, abs(item(table, pick * step + column) - origin[column]))
+        if reach > 2.0**-500:
+            _insert_sorted(scratch, n_apart, reach)
+            n_apart += 1
+    return 1 / power_below(scratch[(n_apart - 1) // 2]) if n_apart else 1.0

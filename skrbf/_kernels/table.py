@@ -1,0 +1,137 @@
+"""One kernel argument for float64, float32 and sparse rows, and exact sums over them.
+
+Every exact distance adds its terms in one order: whole groups of 8 columns into 8
+lanes, the lanes from first to last, then the remaining columns. So storage, engine and
+CPU never change a bit, and under 16 columns the order is that of a plain loop.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import Doubles, Ints, Longs, Singles, helper
+from .simd import load_octet, only_lane, total, where, zero_octet
+
+DOUBLE, SINGLE, SPARSE = range(3)
+SQUARES, ABSOLUTES, PRODUCTS = range(3)
+
+
+class Table(NamedTuple):
+    """Rows in one of three storages. The fields of the other two are empty."""
+
+    storage: int
+    n_rows: int
+    n_features: int
+    doubles: Doubles  # row-major values, or the CSR data
+    singles: Singles
+    columns: Ints  # CSR indices, sorted and unique in each row
+    starts: Longs  # CSR index pointer
+
+
+@helper
+def item(table: Table, at: int) -> float:
+    # An unsigned index spares numba's check for negative ones, which stops SIMD.
+    if table.storage == SINGLE:
+        return np.float64(table.singles[np.uintp(at)])
+    return table.doubles[np.uintp(at)]
+
+
+@helper
+def octet(table: Table, at: int) -> Any:
+    if table.storage == SINGLE:
+        return load_octet(table.singles, at)
+    return load_octet(table.doubles, at)
+
+
+@helper
+def span(table: Table, row: int) -> tuple[int, int]:
+    """Return the positions of a row's stored items."""
+    if table.storage == SPARSE:
+        return table.starts[row], table.starts[row + 1]
+    return row * table.n_features, (row + 1) * table.n_features
+
+
+@helper
+def column_at(table: Table, at: int, row_start: int) -> Any:
+    if table.storage == SPARSE:
+        return np.uintp(table.columns[np.uintp(at)])
+    return np.uintp(at - row_start)
+
+
+@helper
+def term(kind: int, a: Any, b: Any) -> Any:
+    if kind == SQUARES:
+        return (a - b) * (a - b)
+    if kind == ABSOLUTES:
+        return abs(a - b)
+    return a * b
+
+
+@helper
+def dense_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
+    """Add up the terms of two dense rows."""
+    width = a.n_features
+    whole = width & -8
+    result = 0.0
+    if whole:
+        lanes = zero_octet()
+        for column in range(0, whole, 8):
+            lanes += term(
+                kind, octet(a, row * width + column), octet(b, other * width + column)
+            )
+        result = total(lanes)
+    for column in range(whole, width):
+        result += term(
+            kind, item(a, row * width + column), item(b, other * width + column)
+        )
+    return result
+
+
+@helper
+def mixed_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
+    """Add up the terms of two rows in any storage, in the order of `dense_sum`."""
+    whole = a.n_features & -8
+    a_start, a_stop = span(a, row)
+    b_start, b_stop = span(b, other)
+    a_at, b_at = a_start, b_start
+    lanes = zero_octet()
+    result = 0.0
+    in_tail = False
+    while a_at < a_stop or b_at < b_stop:
+        a_column = np.int64(column_at(a, a_at, a_start)) if a_at < a_stop else 2**62
+        b_column = np.int64(column_at(b, b_at, b_start)) if b_at < b_stop else 2**62
+        column = min(a_column, b_column)
+        value = term(
+            kind,
+            item(a, a_at) if a_column == column else 0.0,
+            item(b, b_at) if b_column == column else 0.0,
+        )
+        a_at += a_column == column
+        b_at += b_column == column
+        if column < whole:
+            lanes = where(only_lane(lanes, column & 7), lanes + value, lanes)
+        else:
+            result = (result if in_tail else total(lanes)) + value
+            in_tail = True
+    return result if in_tail else total(lanes)
+
+
+@helper
+def exact_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
+    if a.storage == SPARSE or b.storage == SPARSE:
+        return mixed_sum(kind, a, row, b, other)
+    return dense_sum(kind, a, row, b, other)
+
+
+@helper
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """Return the rounded sum and its exact error (Knuth)."""
+    rounded = a + b
+    part = rounded - a
+    return rounded, (a - (rounded - part)) + (b - part)
+
+
+@helper
+def power_below(value: float) -> float:
+    """Return the largest power of two that is at most a positive, normal `value`."""
+    return np.int64(np.float64(value).view(np.int64) & (0x7FF << 52)).view(np.float64)

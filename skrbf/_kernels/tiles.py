@@ -1,0 +1,137 @@
+"""The register tile: a few rows against one panel of points, held in registers.
+
+A *panel* is one SIMD line of points, transposed: coordinate 0 of each point, then
+coordinate 1, and so on. A *tile* is a tuple of `TILE_ROWS` lines of running sums. Each
+sum adds its terms in column order, so the tile's height never changes a result.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import llvmlite.binding
+import numba
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import helper
+from .simd import (
+    LINE_BYTES,
+    emit_address,
+    emit_bits,
+    emit_call,
+    emit_splat,
+    load_line,
+)
+
+
+def _has_avx512() -> bool:
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = llvmlite.binding.get_host_cpu_features().flatten()
+    return "+avx512f" in features
+
+
+# A tile takes half of the vector registers, on AVX-512, AVX2 and NEON alike.
+TILE_ROWS = 8 if _has_avx512() else 2
+
+
+def _emit_column(
+    context: Any, builder: Any, array_type: Any, array: Any, at: Any, step: Any, n: int
+) -> list[Any]:
+    """Broadcast one item for each row of a tile to `n` lanes."""
+    lines = []
+    for _ in range(TILE_ROWS):
+        item = builder.load(emit_address(context, builder, array_type, array, at, 1), align=4)
+        lines.append(emit_splat(builder, builder.extract_element(item, at.type(0)), n))
+        at = builder.add(at, step)
+    return lines
+
+
+@intrinsic
+def _repeat(typing: Any, line: Any) -> Any:
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.pack_array(builder, list(values) * TILE_ROWS)
+
+    return types.UniTuple(line, TILE_ROWS)(line), codegen
+
+
+def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
+    @intrinsic
+    def add_column(typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any) -> Any:
+        def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            column = _emit_column(context, builder, rows, *values[2:], line.width)
+            sums = cgutils.unpack_tuple(builder, values[0])
+            return cgutils.pack_array(
+                builder,
+                [
+                    add_term(builder, item, values[1], running)
+                    for item, running in zip(column, sums, strict=True)
+                ],
+            )
+
+        return tile(tile, line, rows, types.int64, types.int64), codegen
+
+    @helper
+    def compute(initial: Any, rows: Any, row: int, panels: Any, panel: int) -> Any:
+        depth = rows.shape[1]
+        lanes = LINE_BYTES // panels.itemsize
+        tile = _repeat(initial)
+        for column in range(depth):
+            line = load_line(panels, (panel * depth + column) * lanes)
+            tile = add_column(tile, line, rows, row * depth + column, depth)
+        return tile
+
+    return compute
+
+
+def _add_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
+    return emit_call("fmuladd", builder, a, b, running)
+
+
+def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
+    difference = builder.fsub(a, b)
+    return _add_product(builder, difference, difference, running)
+
+
+def _add_absolute(builder: Any, a: Any, b: Any, running: Any) -> Any:
+    return builder.fadd(running, emit_call("fabs", builder, builder.fsub(a, b)))
+
+
+product_tile = _tile_function(_add_product)
+square_tile = _tile_function(_add_square)
+absolute_tile = _tile_function(_add_absolute)
+
+
+@intrinsic
+def store_tile(typing: Any, tile: Any, array: Any, at: Any, step: Any) -> Any:
+    """Store the lines `step` items apart, from flat position `at`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lines, target, position, stride = values
+        for line in cgutils.unpack_tuple(builder, lines):
+            width = line.type.count
+            address = emit_address(context, builder, array, target, position, width)
+            builder.store(line, address, align=4)
+            position = builder.add(position, stride)
+
+    return types.void(tile, array, types.int64, types.int64), codegen
+
+
+@intrinsic
+def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
+    """Tell whether any sum is at most its own row's limit."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        one = values[2].type(1)
+        column = _emit_column(context, builder, limits, *values[1:], one, tile.dtype.width)
+        masks = [
+            builder.fcmp_ordered("<=", line, limit)
+            for line, limit in zip(
+                cgutils.unpack_tuple(builder, values[0]), column, strict=True
+            )
+        ]
+        return cgutils.is_true(builder, emit_bits(builder, reduce(builder.or_, masks)))
+
+    return types.boolean(tile, limits, types.int64), codegen

@@ -1,0 +1,5 @@
+"""Exact nearest-neighbour classification."""
+
+from ._classifier import KNNClassifier
+
+__all__ = ["KNNClassifier"]

@@ -1,0 +1,237 @@
+"""Three exact ways to search a fixed set of rows, and the choice between them."""
+
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from .._core.block import (
+    Array,
+    Matrix,
+    aligned_zeros,
+    as_table,
+    dense,
+    find_middle,
+    round_up,
+    row_items,
+)
+from .._core.threads import SERIAL, Workers
+from .._kernels import kdtree, scan
+from .._kernels.heap import Found
+from .._kernels.scan import Points
+from .._kernels.screen import Frame, rounding_margin
+from .._kernels.simd import DOUBLE_LANES, SINGLE_LANES
+from .._kernels.table import ABSOLUTES, PRODUCTS, SPARSE, Table
+from .._kernels.tiles import TILE_ROWS
+from ._projection import find_basis
+
+_LEAF_SIZE = 32
+_SUBTREE_LEVELS = 10  # a subtree of this depth is built within the cache
+_NO_NORMS = np.empty(0)
+
+
+def as_points(table: Table, kind: int, workers: Workers) -> Points:
+    if kind != PRODUCTS:
+        return Points(kind, table, _NO_NORMS)
+    norms = np.empty(table.n_rows)
+    workers.run(
+        lambda start, stop: scan.square_norms(table, start, stop, norms),
+        table.n_rows,
+        0.3 * row_items(table) + 5,
+    )
+    return Points(kind, table, norms)
+
+
+def empty_found(n_queries: int, k: int, capacity: int, floor: float = -1.0) -> Found:
+    distances = np.empty((n_queries, capacity))
+    distances[:, :k] = np.inf
+    ids, counts = np.empty((n_queries, capacity), np.int64), np.empty(n_queries, np.int64)
+    ids[:, :k], counts[:] = 0, k
+    return Found(k, floor, distances, ids, counts)
+
+
+def _unit_factors(points: Points, rows: Array) -> Array:
+    """Return what the screens multiply each row by."""
+    if points.kind != PRODUCTS:
+        return np.ones(len(rows))
+    norms = np.sqrt(points.squared_norms[rows])
+    return 1 / np.where(norms > 0, norms, 1)
+
+
+def _scatter(ids: Array) -> Array:
+    """Shuffle runs of rows. In sorted data each row would beat all the rows before it."""
+    n_runs = len(ids) // SINGLE_LANES
+    order = (np.arange(n_runs) * 0.6180339887498949 % 1).argsort()
+    runs = ids[: n_runs * SINGLE_LANES].reshape(n_runs, SINGLE_LANES)
+    return np.concatenate([runs[order].ravel(), ids[runs.size :]])
+
+
+class Engine(Protocol):
+    query_ns: float  # the rough cost of one query
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        """Offer to ``found[i]`` every row that may be near query ``rows[i]``."""
+
+
+class TreeEngine:
+    """A k-d tree, for few columns."""
+
+    def __init__(self, train: Points, ids: Array, workers: Workers) -> None:
+        table, n_rows, width = train.table, len(ids), train.table.n_features
+        depth = ((n_rows - 1) // _LEAF_SIZE).bit_length()
+        self.tree = tree = kdtree.Tree(
+            depth,
+            ids.astype(np.int32),
+            np.empty(1 << depth, np.int32),
+            np.empty(1 << depth),
+            np.empty((2 << depth, 2 * width)),
+            np.zeros(n_rows * width + DOUBLE_LANES),
+        )
+        keys = np.empty(n_rows)
+        top = max(depth - _SUBTREE_LEVELS, int(depth > 7))
+
+        def split(node: int) -> None:
+            kdtree.split_nodes(tree, table, keys, node, node.bit_length() - 1, 1)
+
+        def finish(node: int) -> None:
+            kdtree.split_nodes(tree, table, keys, node, top, depth - top)
+            kdtree.fill_leaves(tree, table, node, top, depth - top + 1)
+
+        for level in range(top):
+            workers.map(split, range(1 << level, 2 << level))
+        workers.map(finish, range(1 << top, 2 << top))
+        kdtree.fill_leaves(tree, table, 1, 0, top)
+
+        probes = np.ascontiguousarray(ids[:: n_rows // 16 + 1])
+        n_leaves = self._visit(train, probes, 0, empty_found(len(probes), 6, 6))
+        self.query_ns = 200 + n_leaves / len(probes) * (25 + 5 * width)
+
+    def _visit(self, queries: Points, rows: Array, first_id: int, found: Found) -> int:
+        scratch = np.empty(kdtree.MAX_FEATURES), np.empty(64, np.int64), np.empty(64)
+        return kdtree.search_tree(
+            self.tree, queries.kind, first_id, queries.table, rows, found, *scratch
+        )
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        self._visit(queries, rows, first_id, found)
+
+    def visiting_order(self, queries: Table) -> Array:
+        """Return an order in which successive queries find their leaves in the cache."""
+        nodes = np.ones(queries.n_rows, np.int32)
+        kdtree.locate(self.tree, queries, min(max(self.tree.depth - 4, 0), 15), nodes)
+        return nodes.astype(np.uint16).argsort(kind="stable")  # a radix sort
+
+
+def _tile_ns(n_rows: int, depth: int) -> float:
+    return 200 + n_rows * (depth + 4) * 0.08 / TILE_ROWS
+
+
+class TileEngine:
+    """A float32 screen over all dense rows, in fewer dimensions where that prunes well."""
+
+    def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
+        self.train, width = train, X.shape[1]
+        ids = _scatter(ids)
+        picked = ids[:: len(ids) // 15 + 1]
+        middle = dense(X[picked]) * _unit_factors(train, picked)[:, None]
+        self.frame = Frame(*find_middle(as_table(middle)), rounding_margin(width))
+        self.basis: Array | None = None
+        self.depth = width
+        if train.kind != ABSOLUTES:
+            self._try_projection(ids)
+
+        n_slots = round_up(len(ids), SINGLE_LANES)
+        self.panels = panels = scan.Panels(
+            ids,
+            aligned_zeros(n_slots * self.depth, np.float32),
+            np.full(n_slots, np.inf, np.float32),
+        )
+        factor = 1.0 if train.kind == ABSOLUTES else -2.0
+
+        def pack(start: int, stop: int) -> None:
+            copies, panels.biases[start:stop] = self._shrink(train, ids[start:stop])
+            scan.pack_rows(copies, stop - start, factor, panels.values, start)
+
+        workers.run(pack, len(ids), 1.5 * width + 10, max_chunk=max(2**17 // width, 32))
+        self.query_ns = _tile_ns(len(ids), self.depth) + 10 * width
+
+    def _try_projection(self, ids: Array) -> None:
+        basis = find_basis(lambda rows: self._shrink(self.train, rows)[0], ids, self.depth)
+        if basis is not None:
+            self.depth, width = basis.shape
+            self.basis = aligned_zeros(basis.size, np.float32)
+            scan.pack_rows(basis, self.depth, 1.0, self.basis, 0)
+            # Each projected coordinate errs by at most (d + 2) u |z|, so the projection
+            # errs by e |z| with e = sqrt(depth) (d + 2) u, and a squared distance by less
+            # than 5 e (|q|^2 + |z|^2). The margin for d terms is above 2 (d + 2) u.
+            margin = rounding_margin(width) * (2.5 * self.depth**0.5 + 1)
+            # `_shrink` then starts from -margin |z|^2, and adds the projection's size.
+            self.frame = self.frame._replace(margin=1 + margin)
+
+    def _shrink(self, points: Points, rows: Array) -> tuple[Array, Array]:
+        height = round_up(len(rows), TILE_ROWS)
+        copies = np.zeros((height, points.table.n_features), np.float32)
+        biases = np.empty(len(rows))
+        scan.shrink_rows(points, rows, self.frame, copies, biases)
+        if self.basis is None:
+            return copies, biases
+        projected = np.empty((height, self.depth), np.float32)
+        scan.project_rows(copies, self.basis, projected, biases)
+        return projected, biases
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        copies, biases = self._shrink(queries, rows)
+        limits = np.empty(len(copies), np.float32)
+        limits[len(rows) :] = -np.inf
+        scan.scan_panels(
+            self.train,
+            self.panels,
+            first_id,
+            self.frame.scale,
+            queries,
+            rows,
+            copies,
+            biases,
+            found,
+            limits,
+            np.empty(TILE_ROWS * SINGLE_LANES, np.float32),
+        )
+
+
+class PostingsEngine:
+    """An inverted index over sparse rows."""
+
+    def __init__(self, X: Matrix, train: Points, ids: Array) -> None:
+        self.train = train
+        ids = _scatter(ids)
+        by_column = sparse.csc_array(X[ids])
+        slots = by_column.indices.astype(np.int32, copy=False)
+        values = by_column.data * _unit_factors(train, ids)[slots]
+        margin = (X.shape[1] + 16) * 2.0**-49
+        biases = np.full(round_up(len(ids), DOUBLE_LANES), np.inf)
+        sizes = np.abs(values) if train.kind == ABSOLUTES else values**2
+        biases[: len(ids)] = (1 - margin) * np.bincount(slots, sizes, len(ids))
+        starts = by_column.indptr.astype(np.int64)
+        self.postings = scan.Postings(ids, starts, slots, values, biases, margin)
+        self.query_ns = 2000 + len(ids) + (np.diff(starts) ** 2.0).sum() / len(ids)
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        shared = np.zeros(len(self.postings.biases))
+        scan.scan_postings(self.train, self.postings, first_id, queries, rows, found, shared)
+
+
+def build_engine(
+    X: Matrix, kind: int, ids: Array, algorithm: str, workers: Workers = SERIAL
+) -> Engine:
+    """Return the engine that should search rows `ids` of `X` fastest."""
+    train = as_points(as_table(X), kind, workers)
+    n_rows, width = len(ids), X.shape[1]
+    if train.table.storage == SPARSE:
+        return PostingsEngine(X, train, ids)
+    if kind != PRODUCTS and width <= kdtree.MAX_FEATURES and algorithm != "brute":
+        forced = algorithm != "auto"
+        if forced or width <= 4 or n_rows >= 1000 * width:
+            tree = TreeEngine(train, ids, workers)
+            if forced or width <= 4 or tree.query_ns < _tile_ns(n_rows, width):
+                return tree
+    return TileEngine(X, train, ids, workers)
