@@ -57,6 +57,7 @@ ABOVE_ZERO = _real(lambda value: value > 0, "a positive number")
 POSITIVE = _real(lambda value: 0 < value < math.inf, "a positive, finite number")
 NON_NEGATIVE = _real(lambda value: 0 <= value < math.inf, "a non-negative, finite number")
 FRACTION = _real(lambda value: 0 < value <= 1, "a number in (0, 1]")
+RANDOM_STATE = NONE | integer(0) | instance(np.random.RandomState, "a RandomState")
 CLASS_WEIGHT = one_of(None, "balanced") | instance(dict, "a dict")
 
 SHARED_RULES = {

@@ -37,6 +37,7 @@ class Source:
     ) -> None:
         self.X, self.weights, self.y, self.unit = X, weights, y, unit
         self.n_rows, self.n_features = X.shape
+        self.is_sparse = hasattr(X, "nnz")
         self._blocks: list[Block] | None = None
         self._streams = is_mapped(X) and not (
             X.flags.c_contiguous and X.dtype in ("f4", "f8") and unit == 1

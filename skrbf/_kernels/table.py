@@ -15,6 +15,8 @@ from .simd import load_octet, only_lane, total, where, zero_octet
 DOUBLE, SINGLE, SPARSE = range(3)
 SQUARES, ABSOLUTES, PRODUCTS = range(3)
 
+CANCELLATION = 2.0**-10  # a sum that falls below this share of a term is done again
+
 
 class Table(NamedTuple):
     """Rows in one of three storages. The fields of the other two are empty."""
@@ -121,6 +123,23 @@ def exact_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
     if a.storage == SPARSE or b.storage == SPARSE:
         return mixed_sum(kind, a, row, b, other)
     return dense_sum(kind, a, row, b, other)
+
+
+@helper
+def distance_to_point(table: Table, row: int, points: Table, point: int, norm: float) -> float:
+    """Return a row's squared distance to a dense point of squared norm `norm`.
+
+    For a sparse row this takes time in its stored items, and is good to about 12 digits.
+    """
+    if table.storage != SPARSE:
+        return dense_sum(np.int64(SQUARES), table, row, points, point)
+    result = norm
+    for at in range(table.starts[row], table.starts[row + 1]):
+        value = table.doubles[at]
+        result += value * (value - 2 * item(points, point * points.n_features + table.columns[at]))
+    if result > CANCELLATION * norm:
+        return result
+    return mixed_sum(np.int64(SQUARES), table, row, points, point)
 
 
 @helper

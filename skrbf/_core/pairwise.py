@@ -1,0 +1,63 @@
+"""Products, distances or activations of rows against a fixed set of points."""
+
+import numpy as np
+
+from .._kernels import pairwise as kernels
+from .._kernels.simd import DOUBLE_LANES
+from .._kernels.table import SPARSE, Table
+from .._kernels.tiles import TILE_ROWS
+from .block import Array, aligned_zeros, as_table, round_up, row_items
+from .threads import SERIAL, Workers
+
+_BAND_ROWS = 64  # rows that reuse a panel while it is in the cache
+
+
+class Pairwise:
+    """Computes ``factors * measure(row, point)``, or its exponential, for every pair."""
+
+    def __init__(
+        self,
+        points: Array,
+        measure: int,
+        factors: Array | float = 1.0,
+        exponentiate: bool = False,
+    ) -> None:
+        points = np.ascontiguousarray(points, float)
+        self.n_points, self.n_features = n_points, width = points.shape
+        n_slots, whole = round_up(n_points, DOUBLE_LANES), n_points // DOUBLE_LANES
+        panels = aligned_zeros(n_slots * width, np.float64)
+        by_point = panels.reshape(-1, width, DOUBLE_LANES).swapaxes(1, 2)
+        by_point[:whole] = points[: whole * DOUBLE_LANES].reshape(whole, DOUBLE_LANES, width)
+        by_point[whole:, : n_points % DOUBLE_LANES] = points[whole * DOUBLE_LANES :]
+        norms, padded = np.zeros((2, n_slots))
+        norms[:n_points], padded[:n_points] = np.einsum("ij,ij->i", points, points), factors
+        self.targets = kernels.Targets(
+            measure, exponentiate, as_table(points), panels, norms, padded
+        )
+
+    def row_ns(self, table: Table) -> float:
+        return len(self.targets.factors) * (0.5 + 0.03 * row_items(table))
+
+    def __call__(
+        self, table: Table, workers: Workers = SERIAL, out: Array | None = None
+    ) -> Array:
+        if table.n_features != self.n_features:
+            raise ValueError(
+                f"The model's arrays have {self.n_features} columns, "
+                f"but the rows have {table.n_features}."
+            )
+        result = np.empty((table.n_rows, self.n_points)) if out is None else out
+        width = 0 if table.storage == SPARSE else table.n_features
+
+        def fill(start: int, stop: int) -> None:
+            copies = np.zeros((min(round_up(stop - start, TILE_ROWS), _BAND_ROWS), width))
+            scratch = np.empty(TILE_ROWS * DOUBLE_LANES)
+            kernels.pairwise(table, start, self.targets, copies, scratch, result[start:stop])
+
+        workers.run(fill, table.n_rows, self.row_ns(table))
+        return result
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        measure, exponentiate, table, _, _, factors = self.targets
+        points = table.doubles.reshape(self.n_points, self.n_features)
+        return Pairwise, (points, measure, factors[: self.n_points], exponentiate)

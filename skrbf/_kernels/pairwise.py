@@ -1,0 +1,122 @@
+"""Rows against all of a few points, in float64: products, distances and activations.
+
+Each result adds its terms in column order, whatever the batch, thread or CPU. BLAS
+gives no such promise.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .jit import DoubleBuffer, DoubleBuffer2D, helper, kernel
+from .simd import (
+    DOUBLE_LANES,
+    bits,
+    fma,
+    full_like,
+    lane,
+    load_line,
+    lowest_bit,
+    maximum,
+    only_lane,
+    shift_to_exponent,
+    sqrt,
+    store,
+    where,
+)
+from .table import CANCELLATION, SPARSE, SQUARES, Table, item, mixed_sum, span
+from .tiles import TILE_ROWS, product_tile, square_tile, store_tile
+
+# What is made of a row x and a point p. Each is multiplied by the point's factor.
+PRODUCT, SQUARED_DISTANCE, DISTANCE = range(3)
+
+_LOWEST_EXPONENT = -230.0  # smaller activations become 0: their products would be subnormal
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a biased integer in the low bits
+_LOG2_HIGH = math.log(2)
+_LOG2_LOW = 2.3190468138462996e-17
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+
+
+class Targets(NamedTuple):
+    """Dense points packed in panels, and what to compute against them."""
+
+    measure: int
+    exponentiate: bool
+    table: Table
+    panels: DoubleBuffer
+    squared_norms: DoubleBuffer  # padded to whole panels, like the factors
+    factors: DoubleBuffer
+
+
+@helper
+def _exp(x: Any) -> Any:
+    """Return ``exp(x)`` for x <= 0, to about one unit in the last place."""
+    rounded = fma(maximum(x, _LOWEST_EXPONENT), 1 / _LOG2_HIGH, _ROUNDER)
+    power = rounded - _ROUNDER
+    rest = fma(power, -_LOG2_LOW, fma(power, -_LOG2_HIGH, x))
+    series = full_like(x, 0.0)
+    for coefficient in _TAYLOR:
+        series = fma(series, rest, coefficient)
+    return where(x < _LOWEST_EXPONENT, 0.0, series * shift_to_exponent(rounded))
+
+
+@helper
+def _sparse_line(table: Table, row: int, targets: Targets, first: int) -> Any:
+    norms = load_line(targets.squared_norms, first)
+    products, size = full_like(norms, 0.0), 0.0
+    start, stop = span(table, row)
+    for at in range(start, stop):
+        place = first * table.n_features + table.columns[at] * DOUBLE_LANES
+        products = fma(load_line(targets.panels, place), table.doubles[at], products)
+        size += table.doubles[at] ** 2
+    if targets.measure == PRODUCT:
+        return products
+    line = norms + size - products * 2.0
+    unsure = bits(line < norms * CANCELLATION)
+    while unsure:
+        index = lowest_bit(unsure)
+        unsure &= unsure - 1
+        exact = mixed_sum(np.int64(SQUARES), table, row, targets.table, first + index)
+        line = where(only_lane(line, index), exact, line)
+    return line
+
+
+@kernel
+def pairwise(
+    table: Table,
+    start: int,
+    targets: Targets,
+    copies: DoubleBuffer2D,
+    scratch: DoubleBuffer,
+    out: DoubleBuffer2D,
+) -> None:
+    """Fill `out` for the rows from `start` on, a band of ``len(copies)`` at a time."""
+    n_points, width = out.shape[1], table.n_features
+    zeros = full_like(load_line(targets.factors, 0), 0.0)
+    for top in range(0, len(out), len(copies)):
+        height = min(len(copies), len(out) - top)
+        for slot in range(0 if table.storage == SPARSE else height):
+            for column in range(width):
+                copies[slot, column] = item(table, (start + top + slot) * width + column)
+        for first in range(0, n_points, DOUBLE_LANES):
+            panel, factors = first // DOUBLE_LANES, load_line(targets.factors, first)
+            for slot in range(height):
+                if table.storage == SPARSE:
+                    line = _sparse_line(table, start + top + slot, targets, first)
+                else:
+                    if slot % TILE_ROWS == 0:
+                        if targets.measure == PRODUCT:
+                            tile = product_tile(zeros, copies, slot, targets.panels, panel)
+                        else:
+                            tile = square_tile(zeros, copies, slot, targets.panels, panel)
+                        store_tile(tile, scratch, 0, DOUBLE_LANES)
+                    line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
+                line = (sqrt(line) if targets.measure == DISTANCE else line) * factors
+                if targets.exponentiate:
+                    line = _exp(line)
+                if first + DOUBLE_LANES <= n_points:
+                    store(out, (top + slot) * n_points + first, line)
+                else:
+                    for point in range(first, n_points):
+                        out[top + slot, point] = lane(line, point - first)

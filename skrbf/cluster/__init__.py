@@ -1,0 +1,5 @@
+"""K-means seeded by hierarchical clustering."""
+
+from ._estimator import HierKMeans
+
+__all__ = ["HierKMeans"]

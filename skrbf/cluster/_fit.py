@@ -1,0 +1,159 @@
+"""From rows to final centres: sample, seed, iterate, refine, and polish on all rows."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.cluster import kmeans_plusplus
+
+from .._core.block import Array, Block, as_table, dense, find_middle
+from .._core.nearest import nearest, nearest_labels
+from .._core.sample import Sample, draw_sample
+from .._core.source import Source
+from .._core.threads import Workers
+from ._choose_k import score_cuts
+from ._linkage import build_hierarchy, check_memory, cut_hierarchy
+from ._lloyd import Lloyd
+from ._refine import refine
+from ._summaries import Leaves, summarize
+
+_SAMPLE_ROWS = 2**15
+_SAMPLE_ROWS_PER_CLUSTER = 256
+_LEAVES_PER_CLUSTER = 8
+_MIN_LEAVES = 256
+_LEAF_ITEMS = 2**22  # leaves are dense, so very wide data gets fewer
+_SEED_STEPS = 10  # before refinement, which would undo the work of any more
+_REMOTE_STEPS = 3  # passes over a Dask array, once the sample has converged
+
+
+class Settings(NamedTuple):
+    """The estimator's parameters, resolved."""
+
+    n_clusters: int  # with `choose_k`, the most to consider
+    choose_k: bool
+    init: Any
+    linkage: str
+    max_leaves: Any
+    refine: bool
+    n_init: int
+    max_iter: int
+    tol: float
+    random_state: Any
+
+    def n_leaves(self, n_features: int) -> int | None:
+        if self.max_leaves != "auto":
+            return self.max_leaves
+        wanted = max(_LEAVES_PER_CLUSTER * self.n_clusters, _MIN_LEAVES)
+        return max(min(wanted, _LEAF_ITEMS // n_features), 2 * self.n_clusters)
+
+
+class Hierarchy(NamedTuple):
+    leaves: Leaves
+    merges: Array
+    scores: Array | None
+
+
+class Clustering(NamedTuple):
+    run: Lloyd
+    seeds: Array
+    hierarchy: Hierarchy | None
+
+
+def sample_for(source: Source, settings: Settings, workers: Workers) -> Sample:
+    """Draw the rows on which centres are seeded and refined."""
+    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * settings.n_clusters)
+    n_leaves = settings.n_leaves(source.n_features)
+    size = source.n_rows if n_leaves is None else max(size, 4 * n_leaves)
+    return draw_sample(source, size, workers)
+
+
+def _pad(centers: Array, n_clusters: int) -> Array:
+    """Repeat centres if there were too few distinct rows. Only the first copy is used."""
+    if len(centers) == n_clusters:
+        return centers
+    return np.resize(centers, (n_clusters, centers.shape[1]))
+
+
+def _hierarchical(block: Block, settings: Settings, workers: Workers) -> Clustering:
+    n_rows, width = block.X.shape
+    n_leaves = settings.n_leaves(width)
+    check_memory(min(n_leaves or n_rows, n_rows), width, settings.linkage)
+    leaves = summarize(block, n_leaves, workers)
+    merges = build_hierarchy(*leaves, settings.linkage, workers)
+    n_clusters, scores = settings.n_clusters, None
+    if settings.choose_k:
+        scores = score_cuts(block, leaves, merges, n_clusters, workers)
+        n_clusters = int(scores.argmax()) + 1
+    seeds = _pad(cut_hierarchy(merges, *leaves, n_clusters)[0], n_clusters)
+    run = Lloyd.on(block, seeds, workers)
+    if settings.refine:
+        run.run(min(_SEED_STEPS, settings.max_iter), settings.tol)
+        run = refine(block, run, settings.max_iter, workers)
+    run.run(settings.max_iter, settings.tol, "Iterating")
+    return Clustering(run, seeds, Hierarchy(leaves, merges, scores))
+
+
+def _random_seeds(block: Block, settings: Settings) -> Array:
+    rng, n_rows = settings.random_state, block.table.n_rows
+    n_seeds = min(settings.n_clusters, n_rows)
+    if callable(settings.init):
+        return np.asarray(settings.init(block.X, settings.n_clusters, random_state=rng))
+    if settings.init == "random":
+        rows = rng.choice(n_rows, n_seeds, False, block.weights / block.weights.sum())
+    else:
+        X = block.X
+        if isinstance(X, np.ndarray):  # scikit-learn's distances need centred rows
+            X = X - find_middle(as_table(X))[0]
+        rows = kmeans_plusplus(X, n_seeds, sample_weight=block.weights, random_state=rng)[1]
+    return _pad(dense(block.X[rows]), settings.n_clusters)
+
+
+def cluster_block(block: Block, settings: Settings, workers: Workers) -> Clustering:
+    """Cluster distinct rows that are in a fixed order."""
+    if isinstance(settings.init, str) and settings.init == "hierarchical":
+        return _hierarchical(block, settings, workers)
+
+    def restart() -> Clustering:
+        is_given = isinstance(settings.init, np.ndarray)
+        seeds = settings.init if is_given else _random_seeds(block, settings)
+        run = Lloyd.on(block, seeds, workers).run(settings.max_iter, settings.tol, "Iterating")
+        return Clustering(run, seeds, None)
+
+    if settings.n_init == 1:
+        return restart()
+    return min((restart() for _ in range(settings.n_init)), key=lambda c: c.run.finish()[1])
+
+
+def label_block(block: Block, centers: Array, workers: Workers) -> Array:
+    return nearest_labels(block.table, centers, workers)
+
+
+def _label_and_cost(block: Block, _: None, centers: Array, workers: Workers) -> Any:
+    labels, distances = nearest(block.table, centers, workers)
+    return labels, float((distances * block.weights).sum())
+
+
+def label_source(source: Source, centers: Array, workers: Workers) -> tuple[Any, float]:
+    """Return each row's nearest centre, and the inertia."""
+    labels, costs = source.advance(_label_and_cost, None, centers, workers)
+    return source.join_states(labels), sum(costs)
+
+
+def cluster_source(
+    source: Source, settings: Settings, workers: Workers
+) -> tuple[Clustering, Any, float]:
+    """Return the clustering of any number of rows, their labels, and the inertia."""
+    max_iter = settings.max_iter
+    if isinstance(settings.init, np.ndarray):
+        spare_rows = functools.cache(lambda: sample_for(source, settings, workers).block)
+        run = Lloyd(source, settings.init, spare_rows, workers)
+        result = Clustering(run, settings.init, None)
+    else:
+        sample = sample_for(source, settings, workers)
+        result = cluster_block(sample.block, settings, workers)
+        if sample.is_complete:
+            return result, *label_source(source, result.run.centers, workers)
+        run = Lloyd(source, result.run.centers, lambda: sample.block, workers)
+        max_iter = max_iter if source.is_local else min(max_iter, _REMOTE_STEPS)
+    run.run(max_iter, settings.tol, "Iterating")
+    return result._replace(run=run), *run.finish()

@@ -1,0 +1,135 @@
+"""Lloyd's iterations over any source of rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.block import Array, Block, dense
+from .._core.nearest import Assignment, choose_frame, measure, nearest, pack
+from .._core.source import Source
+from .._core.threads import Workers
+from .._kernels import lloyd as kernels
+from .._kernels.lloyd import Centers, Tally
+
+# A row that outweighs the rest of its cluster by this much leaves its rounding errors in
+# the sums when it moves away, so they are added up afresh.
+_MAX_STRAIN = 2.0**40
+
+
+class _State(NamedTuple):
+    assignment: Assignment
+    tally: Tally
+
+
+def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple[_State, Tally]:
+    if state is None:
+        n_centers, width = centers.table.n_rows, centers.table.n_features + 1
+        sums = np.zeros((2, n_centers, width))
+        tally = Tally(sums[0], sums[1], np.zeros((4, n_centers)))
+        state = _State(Assignment.blank(block.table.n_rows), tally)
+    assignment, tally = state
+    tally.statistics[kernels.FLUX :] = 0
+    # In row order on one thread, so that the sums do not depend on the thread count.
+    for moves in assignment.update(block.table, centers, workers):
+        kernels.apply_moves(
+            block.table, block.weights, centers, assignment.labels, *moves, tally
+        )
+    return state, tally
+
+
+def _combine(tallies: list[Tally]) -> Tally:
+    high, low, statistics = tallies[0]
+    for other in tallies[1:]:
+        rounded = high + other.high
+        part = rounded - high
+        low = low + other.low + ((high - (rounded - part)) + (other.high - part))
+        high, statistics = rounded, statistics + other.statistics
+    return Tally(high, low, statistics)
+
+
+def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, float]:
+    labels = state.assignment.labels
+    distances = measure(block.table, centers, labels, workers)
+    return labels, float((distances * block.weights).sum())
+
+
+class Lloyd:
+    """A run of k-means. After each step every row is labelled by its nearest centre.
+
+    `spare_rows` gives distinct rows in a fixed order, on which to restart empty clusters.
+    """
+
+    def __init__(
+        self, source: Source, centers: Array, spare_rows: Callable[[], Block], workers: Workers
+    ) -> None:
+        self.source, self.spare_rows, self.workers = source, spare_rows, workers
+        self.centers = np.array(centers, float, order="C")
+        self.gains: list[float] = []  # how much each step lowered the inertia
+        self._frame = choose_frame(self.centers, source.is_sparse)
+        self._states: Any = None
+        self._assign(None)
+
+    @classmethod
+    def on(cls, block: Block, centers: Array, workers: Workers) -> "Lloyd":
+        """Start a run on distinct rows in a fixed order."""
+        return cls(Source.of(block), centers, lambda: block, workers)
+
+    def _assign(self, previous: Array | None) -> float:
+        self._packed = pack(self.centers, self._frame, previous)
+        self._states, tallies = self.source.advance(
+            _step, self._states, self._packed, self.workers
+        )
+        self._tally = tallies[0] if len(tallies) == 1 else _combine(tallies)
+        gain, self._unrest, self._strain, self.n_empty = kernels.summarize_step(self._tally)
+        return gain
+
+    def _restart_empty(self, centers: Array) -> None:
+        spare, is_empty = self.spare_rows(), self.counts == 0
+        distances = nearest(spare.table, centers[~is_empty], self.workers)[1]
+        farthest = np.argsort(-distances, kind="stable")[: self.n_empty]
+        farthest = farthest[distances[farthest] > 0]
+        centers[is_empty.nonzero()[0][: len(farthest)]] = dense(spare.X[farthest])
+
+    def run(self, max_iter: int, tol: float, label: str = "") -> "Lloyd":
+        """Step until the unrest is at most `tol`, or `max_iter` steps in all are done."""
+        for _ in self.workers.progress(range(len(self.gains), max_iter), label):
+            if self.gains and self._unrest <= tol and self._strain <= _MAX_STRAIN:
+                break
+            if self._strain > _MAX_STRAIN:
+                self._states = None
+                self._assign(None)
+            previous, self.centers = self.centers, self.centers.copy()
+            gain = kernels.move_to_means(self._tally, self.centers)
+            if self.n_empty:
+                self._restart_empty(self.centers)
+            self.gains.append(gain + self._assign(previous))
+        return self
+
+    @property
+    def counts(self) -> Array:
+        return self._tally.statistics[kernels.COUNT]
+
+    @property
+    def cluster_weights(self) -> Array:
+        return self._tally.high[:, -1] + self._tally.low[:, -1]
+
+    def means(self) -> Array:
+        """Return the mean of each cluster's rows."""
+        means = self.centers.copy()
+        kernels.move_to_means(self._tally, means)
+        return means
+
+    def row_costs(self) -> tuple[Array, Array]:
+        """Return each row's label and its share of the inertia, for a run on one block."""
+        (block,), labels = self.source.blocks(), self._states[0].assignment.labels
+        return labels, measure(block.table, self._packed, labels, self.workers) * block.weights
+
+    def finish(self) -> tuple[Any, float]:
+        """Return the labels and the inertia."""
+        labels, parts = self.source.advance(_finish, self._states, self._packed, self.workers)
+        return self.source.join_states(labels), sum(parts)
+
+    def inertia_curve(self, inertia: float) -> Array:
+        """Return the inertia after each step. Summing gains backwards cancels nothing."""
+        return np.maximum([inertia, *self.gains[:0:-1]], 0).cumsum()[::-1].copy()

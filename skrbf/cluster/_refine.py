@@ -1,0 +1,72 @@
+"""Merge-and-split moves that lift k-means out of poor local minima.
+
+Each round splits the costliest clusters, lets the larger set settle, merges the cheapest
+pairs by Ward's rule, and keeps the result only if the inertia fell. Splitting before
+merging is the idea of breathing k-means (Fritzke, 2020).
+"""
+
+import math
+
+import numpy as np
+
+from .._core.block import Array, Block, dense
+from .._core.threads import Workers
+from ._linkage import build_hierarchy, cut_hierarchy
+from ._lloyd import Lloyd
+from ._summaries import waiting_times
+
+_SPLIT_STEPS = 4
+_MERGE_STEPS = 8
+_LOOSE_TOL = 1e-3
+_MAX_ROUNDS = 6
+_MAX_FAILURES = 3
+_NUDGE = 0.05
+_NOTABLE_GAIN = 1e-4
+_SURE_GAIN = 1e-9  # more than rounding
+
+
+def _split(block: Block, run: Lloyd, labels: Array, costs: Array, chosen: Array) -> Array:
+    """Return a twin for each chosen centre, nudged towards a row drawn by its cost."""
+    keys = costs / waiting_times(len(costs), seed=len(chosen))
+    best = np.zeros(len(run.centers))
+    np.maximum.at(best, labels, keys)
+    rows = np.zeros(len(best), np.intp)
+    winners = (keys == best[labels]).nonzero()[0]
+    rows[labels[winners]] = winners
+    centers = run.centers[chosen]
+    return centers + _NUDGE * (dense(block.X[rows[chosen]]) - centers)
+
+
+def _ward(run: Lloyd, workers: Workers) -> tuple[Array, Array, Array]:
+    is_used = run.counts > 0
+    means, weights = run.means()[is_used], run.cluster_weights[is_used]
+    return build_hierarchy(means, weights, "ward", workers), means, weights
+
+
+def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
+    """Return the best run found from `run`, on the distinct rows of `block`."""
+    n_clusters = len(run.centers)
+    if n_clusters == 1 or run.n_empty:
+        return run
+    # Few rows have had their exact hierarchy, and leave less to gain.
+    n_rounds = min(max(int(math.log2(block.table.n_rows / 128)), 1), _MAX_ROUNDS)
+    breadth, n_failures = min(2 * math.sqrt(n_clusters), n_clusters), 0
+    labels, costs = run.row_costs()
+    for _ in workers.progress(range(n_rounds), "Refining"):
+        cluster_costs = np.bincount(labels, costs, n_clusters)
+        if not n_failures and 2 * cluster_costs.max() <= _ward(run, workers)[0][0, 2] ** 2:
+            break  # no split can save what the cheapest merge would cost
+        chosen = (-cluster_costs).argsort(kind="stable")[: math.ceil(breadth)]
+        twins = _split(block, run, labels, costs, chosen[cluster_costs[chosen] > 0])
+        grown = Lloyd.on(block, np.concatenate([run.centers, twins]), workers)
+        centers = cut_hierarchy(*_ward(grown.run(_SPLIT_STEPS, _LOOSE_TOL), workers), n_clusters)[0]
+        trial = Lloyd.on(block, centers, workers).run(min(_MERGE_STEPS, max_iter), _LOOSE_TOL)
+        trial_labels, trial_costs = trial.row_costs()
+        before, after = cluster_costs.sum(), trial_costs.sum()
+        if len(centers) == n_clusters and after < before * (1 - _SURE_GAIN):
+            run, labels, costs = trial, trial_labels, trial_costs
+        if after >= before * (1 - _NOTABLE_GAIN):
+            breadth, n_failures = 0.6 * breadth, n_failures + 1
+            if n_failures == _MAX_FAILURES:
+                break
+    return run
