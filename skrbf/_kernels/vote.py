@@ -92,6 +92,8 @@ def vote(
         places, end, nearest = np.float64(k), np.int64(0), -1.0
         while places > 0 and end < found.counts[query]:
             start = end
+            if weighting != UNIFORM and np.isnan(distances[start]):
+                break
             end, n_rows = _tally_level(found, query, start, voters, own, given, tally)
             share = min(places / n_rows, 1.0) if n_rows else 0.0
             places -= n_rows
@@ -103,7 +105,7 @@ def vote(
                 share *= np.sqrt(closeness) if weighting == INVERSE_ROOT else closeness
             for at in range(start, end):
                 label = voters.labels[ids[at]]
-                votes[label] += share * tally[label] if share > 0 else 0.0  # not NaN
+                votes[label] += share * tally[label]
                 tally[label] = 0.0
 
         cast, top = 0.0, 0.0

@@ -26,10 +26,34 @@ def _project(block: Block, centers: Array) -> Array:
     n_directions = min(block.table.n_rows // _ROWS_PER_DIRECTION + 2, _MAX_DIRECTIONS)
     if block.table.n_features <= n_directions:
         return (block.X if is_dense else block.X.toarray()) - origin
-    offsets = centers - origin
-    offsets /= np.linalg.norm(offsets, axis=1, keepdims=True).clip(np.finfo(float).tiny)
-    basis = np.linalg.svd(offsets, full_matrices=False)[2][:n_directions].T
+    # Centres are numbered as they split off, so the first ones span the main splits.
+    basis = np.linalg.qr((centers[1 : n_directions + 1] - centers[0]).T)[0]
     return (block.X - origin) @ basis if is_dense else block.X @ basis - origin @ basis
+
+
+def _split_gains(means: Array, weights: Array, pairs: Array) -> Array:
+    """Redo the merges of `pairs`, and return what undoing each gains in log-likelihood.
+
+    `means` are in units of the finest cut's covariance, and are overwritten.
+    """
+    offsets, sides, totals = np.empty((len(pairs), means.shape[1])), [], weights.tolist()
+    for offset, (a, b) in zip(offsets, pairs.tolist(), strict=True):
+        sides.append((totals[a], totals[b]))
+        totals[a] += totals[b]
+        means[a] += np.subtract(means[b], means[a], out=offset) * (totals[b] / totals[a])
+    shares = np.array(sides)
+    merged = shares.sum(axis=1)
+    reduced = shares.prod(axis=1) / merged
+    # Each merge adds an outer product to the covariance. This triangular factor holds
+    # the square root of how much each one multiplies its determinant.
+    stacked = np.vstack([np.eye(len(pairs)), offsets.T * np.sqrt(reduced)])
+    growth = np.abs(np.linalg.qr(stacked, mode="r").diagonal())
+    # A few far rows may be a heavy tail. They earn at most twice what it would cost to
+    # give them a wider Gaussian around the same centre.
+    width = means.shape[1]
+    as_tail = shares.min(axis=1) * width * np.log1p((growth**2 - 1).clip(0) / reduced / width)
+    entropy = (shares * np.log(merged[:, None] / shares)).sum(axis=1)
+    return np.minimum(np.log(growth), as_tail) - entropy
 
 
 def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers: Workers) -> Array:
@@ -51,17 +75,7 @@ def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers:
         floor = _FLOOR * (spreads.mean() or np.abs(means).max() ** 2)
         means = means @ (axes / np.sqrt(spreads.clip(0) + floor))
 
-        # Redo the last merges. Each adds one outer product to the shared covariance.
-        steps, entropy_drops = np.zeros_like(means), np.zeros(len(means))
-        pairs = node_labels[merges[1 - len(means) :, :2].astype(np.intp)].tolist()
-        for step, (a, b) in enumerate(pairs, start=1):
-            total, offset = weights[a] + weights[b], means[b] - means[a]
-            steps[step] = offset * np.sqrt(weights[a] * weights[b] / total)
-            entropy_drops[step] = weights[[a, b]] @ np.log(total / weights[[a, b]])
-            means[a] += offset * (weights[b] / total)
-            weights[a] = total
-        added = (steps[:, :, None] * steps[:, None, :]).cumsum(axis=0)
-        log_volumes = np.log1p(np.linalg.eigvalsh(added).clip(0)).sum(axis=1) / 2
-    scores = (entropy_drops.cumsum() - log_volumes)[::-1]
+        pairs = node_labels[merges[1 - len(means) :, :2].astype(np.intp)]
+        gains = _split_gains(means, weights, pairs)
     penalty = (rows.shape[1] + 1) * np.log(n_rows) / n_rows
-    return scores - scores[0] - penalty * np.arange(len(scores))
+    return np.append(0.0, gains[::-1] - penalty).cumsum()

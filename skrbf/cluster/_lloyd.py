@@ -89,6 +89,7 @@ class Lloyd:
         distances = nearest(spare.table, centers[~is_empty], self.workers)[1]
         farthest = np.argsort(-distances, kind="stable")[: self.n_empty]
         farthest = farthest[distances[farthest] > 0]
+        centers[is_empty] = centers[is_empty.argmin()]  # if distinct rows run out
         centers[is_empty.nonzero()[0][: len(farthest)]] = dense(spare.X[farthest])
 
     def run(self, max_iter: int, tol: float, label: str = "") -> "Lloyd":

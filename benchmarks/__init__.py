@@ -1,0 +1,1 @@
+"""Times skrbf beside its peers. Run ``python -m benchmarks --help``."""

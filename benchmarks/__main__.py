@@ -1,0 +1,96 @@
+"""Run a suite of cases, each contender in its own process, and print a Markdown table."""
+
+import argparse
+import importlib
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+import warnings
+from collections import defaultdict
+from statistics import geometric_mean
+
+SUITES = ["knn", "kmeans", "rbf", "scale", "corners", "startup"]
+_REPEAT_SECONDS = 1.5
+
+
+def best_time(job):
+    """Return a job's result and its best time. Only a long job is timed on its first run."""
+    start = time.perf_counter()
+    result = job()
+    best = spent = time.perf_counter() - start
+    n_runs = 1
+    while best < 8 and (n_runs < 2 or (spent < _REPEAT_SECONDS and n_runs < 300)):
+        start = time.perf_counter()
+        result = job()
+        elapsed = time.perf_counter() - start
+        best, spent = min(best, elapsed), elapsed + spent * (n_runs > 1)
+        n_runs += 1
+    return result, best
+
+
+def work(cases, contender):
+    warnings.simplefilter("ignore")
+    for index, case in enumerate(cases):
+        if contender in case.contenders:
+            job, judge = case.prepare(contender)
+            result, seconds = best_time(job)
+            print("RESULT", json.dumps([index, seconds, judge(result)]), flush=True)
+
+
+def show_time(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{float(f'{seconds / size:.3g}'):g} {unit}"
+
+
+def show_group(title, rows):
+    names = list(dict.fromkeys(name for _, results in rows for name in results))
+    print(f"\n### {title}\n\n| case | {' | '.join(names)} | speed-up |")
+    print("|---" * (len(names) + 2) + "|")
+    ratios = []
+    for case, results in rows:
+        cells = {
+            name: show_time(seconds) + (f" ({quality})" if quality else "")
+            for name, (seconds, quality) in results.items()
+        }
+        peers = [results[name][0] for name in case.rivals or case.contenders[1:]]
+        ratios += [min(peers) / results["skrbf"][0]] if peers else []
+        speedup = f"{ratios[-1]:.2f}x" if peers else ""
+        print(f"| {case.name} | {' | '.join(cells.get(n, '') for n in names)} | {speedup} |")
+    if len(ratios) > 1:
+        print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x.")
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("--only", default="", help="a regular expression for 'group: case'")
+    parser.add_argument("--worker", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    cases = importlib.import_module(f"benchmarks.{args.suite}").cases()
+    cases = [case for case in cases if re.search(args.only, f"{case.group}: {case.name}")]
+    if args.worker:
+        return work(cases, args.worker)
+
+    # These two variables, where set, hold the peers' BLAS to an older CPU.
+    slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {key: value for key, value in os.environ.items() if key not in slowing}
+    results = [{} for _ in cases]
+    for contender in dict.fromkeys(name for case in cases for name in case.contenders):
+        command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--worker", contender]
+        output = subprocess.check_output(command, env=environment, text=True)
+        for line in re.findall("^RESULT (.*)", output, re.MULTILINE):
+            index, *result = json.loads(line)
+            results[index][contender] = result
+    groups = defaultdict(list)
+    for case, result in zip(cases, results, strict=True):
+        groups[case.group].append((case, result))
+    for title, rows in groups.items():
+        show_group(title, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.cluster import hierarchy
+from sklearn.cluster import KMeans
+from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.exceptions import ConvergenceWarning
+
+from skrbf import HierKMeans
+from skrbf.metrics import clustering_accuracy
+from tests.oracles import SEEDS, T
+
+IRIS, DIGITS = load_iris(), load_digits().data
+LINKAGES = ["single", "complete", "centroid", "average", "ward"]
+SIZES = [150, 3000, 60_000]  # the exact hierarchy, summaries, and a sample
+
+
+def column(*values):
+    return np.array(values, float)[:, None]
+
+
+def grid_of_blobs(n_rows, side=5):
+    centers = np.indices((side, side)).reshape(2, -1).T * 8.0
+    return make_blobs(n_rows, centers=centers, random_state=0)
+
+
+def test_large_offsets():
+    X = T + column(0, 1, 10, 11)
+    model = HierKMeans(2).fit(X)
+    assert clustering_accuracy([0, 0, 1, 1], model.labels_) == 1
+    assert (model.inertia_, model.score(X)) == (1, -1)
+
+
+def test_weights():
+    model = HierKMeans(1).fit(column(0, 4), sample_weight=[3, 1])
+    assert (model.cluster_centers_.item(), model.inertia_) == (1, 12)
+
+
+@pytest.mark.parametrize("init", ["hierarchical", "random", "k-means++", column(0, 1, 2, 3)])
+@pytest.mark.parametrize("repeats", [1, 20_000])
+def test_fewer_distinct_rows_than_clusters(init, repeats):
+    X = column(5, 5, 5, 9, 9).repeat(repeats, axis=0)
+    with pytest.warns(ConvergenceWarning, match="distinct clusters"):
+        model = HierKMeans(4, init=init).fit(X)
+    assert set(model.cluster_centers_.ravel()) == {5, 9}
+    assert clustering_accuracy(X.ravel().astype(int), model.labels_) == 1
+
+
+@pytest.mark.parametrize("n_rows", [*SIZES, 1_000_000])
+def test_float32_coordinates(n_rows):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(n_rows, 2)) * 1e-3 + [48.85, 2.35]).astype(np.float32)
+    model = HierKMeans(10).fit(X)
+    assert_array_equal(model.labels_, model.predict(X))
+    assert_array_equal(model.labels_, model.transform(X).argmin(axis=1))
+    expected = ((X.astype(float) - model.cluster_centers_[model.labels_]) ** 2).sum()
+    assert model.inertia_ == pytest.approx(expected, rel=1e-12)
+    assert model.inertia_curve_[-1] == model.inertia_
+    assert len(model.inertia_curve_) == model.n_iter_
+    assert (np.diff(model.inertia_curve_) <= 0).all()
+
+
+@pytest.mark.parametrize("n_rows", SIZES)
+@pytest.mark.parametrize("weight", [1e-6, 1, 1e12])
+@pytest.mark.parametrize("far", [1e9, -1e30])
+def test_an_outlier_costs_the_other_rows_nothing(n_rows, weight, far):
+    X = grid_of_blobs(n_rows, side=3)[0]
+    weights, spoiled = np.append(np.ones(n_rows), weight), np.vstack([X, [far, 0]])
+    clean = HierKMeans(9).fit(X)
+    assert HierKMeans(10).fit(spoiled, None, weights).inertia_ == pytest.approx(clean.inertia_, 1e-4)
+    clean = HierKMeans(9, init=X[:9]).fit(X)
+    model = HierKMeans(10, init=[*X[:9], [far / 3, 0]]).fit(spoiled, None, weights)
+    assert_array_equal(model.cluster_centers_[:9], clean.cluster_centers_)
+
+
+def test_a_sentinel_that_changes_cluster_leaves_no_trace():
+    X, weights = column(0.1, 0.2, 0.4, 2e60, 3e60), [1, 1, 1, 0.3, 0.7]
+    model = HierKMeans(2, init=column(0, 9e60)).fit(X, None, weights)
+    assert model.cluster_centers_[0, 0] == pytest.approx(0.7 / 3, rel=1e-15)
+
+
+def test_a_heavy_row_is_never_left_out_of_the_sample():
+    X = np.random.default_rng(0).normal(size=(200_000, 2))
+    weights = np.append(np.full(4, 1e9), np.ones(len(X) - 4))
+    assert HierKMeans(4).fit(X, None, weights).transform(X[:4]).min(axis=1).max() < 1e-3
+
+
+@pytest.mark.parametrize("linkage", LINKAGES)
+@pytest.mark.parametrize("n_rows", SIZES)
+def test_every_linkage_gives_k_clusters_and_a_dendrogram(linkage, n_rows):
+    X = np.random.default_rng(0).normal(size=(n_rows, 3))
+    model = HierKMeans(7, linkage=linkage).fit(X)
+    assert len(set(model.labels_)) == len(np.unique(model.init_centers_, axis=0)) == 7
+    n_leaves = len(hierarchy.dendrogram(model.linkage_matrix_, no_plot=True)["leaves"])
+    assert model.linkage_matrix_[-1, 3] == n_leaves == model.leaf_labels_.max() + 1
+
+
+@pytest.mark.parametrize("linkage", ["single", "complete", "average", "ward"])
+def test_seeds_are_the_means_of_scipys_cut(linkage):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    model = HierKMeans(6, linkage=linkage, max_leaves=None).fit(X)
+    labels = hierarchy.fcluster(hierarchy.linkage(X, linkage), 6, "maxclust")
+    means = [X[labels == label].mean(axis=0) for label in range(1, 7)]
+    assert_allclose(np.sort(model.init_centers_, axis=0), np.sort(means, axis=0))
+    ours = hierarchy.fcluster(model.linkage_matrix_, 6, "maxclust")[model.leaf_labels_]
+    assert clustering_accuracy(labels, ours) == 1
+
+
+def test_an_exact_hierarchy_that_cannot_fit_is_refused():
+    X = np.random.default_rng(0).normal(size=(50_000, 2))
+    with pytest.raises(ValueError, match="Set max_leaves"):
+        HierKMeans(linkage="average", max_leaves=None).fit(X)
+
+
+def test_the_reports_recipe_on_iris():
+    model = HierKMeans(3, linkage="single", refine=False, tol=0).fit(IRIS.data)
+    assert clustering_accuracy(IRIS.target, model.labels_) >= 0.8836
+
+
+@pytest.mark.parametrize("n_rows", [3000, 60_000])
+def test_finds_every_blob(n_rows):
+    X, y = grid_of_blobs(n_rows, side=7)
+    assert clustering_accuracy(y, HierKMeans(49).fit_predict(X)) > 0.999
+
+
+def test_refinement_lowers_inertia_to_that_of_ten_restarts():
+    plain, refined = (HierKMeans(40, refine=refine).fit(DIGITS) for refine in (False, True))
+    assert refined.inertia_ < plain.inertia_
+    assert refined.inertia_ < KMeans(40, n_init=10, random_state=0).fit(DIGITS).inertia_
+
+
+def test_given_centres_get_scikit_learns_lloyd():
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    params = {"init": X[:12], "n_init": 1, "tol": 0, "algorithm": "elkan", "copy_x": False}
+    ours, theirs = HierKMeans(12, **params).fit(X), KMeans(12, **params).fit(X.copy())
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert_allclose(ours.transform(X), theirs.transform(X))
+
+
+@pytest.mark.parametrize("init", ["random", "k-means++", lambda X, k, random_state: X[:k]])
+def test_other_starts(init):
+    def fit(n_init):
+        return HierKMeans(10, init=init, n_init=n_init, random_state=0).fit(DIGITS)
+
+    assert_array_equal(fit(1).labels_, fit(1).labels_)
+    assert len(np.unique(fit(1).init_centers_, axis=0)) == 10
+    assert fit(8).inertia_ <= fit(1).inertia_
+
+
+def test_an_empty_cluster_restarts_on_the_farthest_row():
+    model = HierKMeans(3, init=column(0, 100, 200)).fit(column(0, 1, 2, 9, 20))
+    assert sorted(model.cluster_centers_.ravel()) == [1, 9, 20]
+
+
+@pytest.mark.parametrize(("width", "k"), [(1, 1), (2, 1), (2, 4), (10, 1), (10, 7), (80, 20)])
+@pytest.mark.parametrize("n_rows", [1000, 50_000])
+def test_automatic_k(width, k, n_rows):
+    X = make_blobs(n_rows, width, centers=k, center_box=(-30, 30), random_state=1)[0]
+    model = HierKMeans("auto").fit(X * np.linspace(1, 3, width))
+    assert model.n_clusters_ == len(model.cluster_centers_) == k
+    assert model.cut_scores_.argmax() == k - 1
+
+
+@pytest.mark.parametrize("n_rows", SIZES)
+@settings(max_examples=4)
+@given(seed=SEEDS)
+def test_invariance(n_rows, seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.normal(size=(n_rows, 5)) * 32).round() * (rng.random((n_rows, 5)) < 0.9)
+    counts, order = rng.integers(4, size=n_rows), rng.permutation(n_rows)
+    expected = HierKMeans(12).fit(X, sample_weight=counts)
+    for model in (
+        HierKMeans(12).fit(X[order].repeat(counts[order], axis=0)),
+        HierKMeans(12, n_jobs=1).fit(X, sample_weight=counts),
+        HierKMeans(12, n_jobs=3).fit(X, sample_weight=counts),
+        HierKMeans(12).fit(sparse.csr_array(X), sample_weight=counts),
+    ):
+        assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+    assert_array_equal(HierKMeans(12).fit(X + T, sample_weight=counts).labels_, expected.labels_)
+
+
+def test_a_sorted_stream_gives_late_clusters_their_own_centres():
+    X, y = grid_of_blobs(20_000)
+    model = HierKMeans(25)
+    for label in range(25):
+        model.partial_fit(X[y == label])
+    assert -model.score(X) < 1.01 * HierKMeans(25).fit(X).inertia_
+    assert len(model._summaries[0]) <= 256
+
+
+@pytest.mark.parametrize("init", ["hierarchical", "k-means++"])
+def test_a_stream_continues_a_fit_and_keeps_its_numbers(init):
+    X = grid_of_blobs(4000, side=2)[0]
+    model = HierKMeans(4, init=init, n_init=5, random_state=0).fit(X[:2000])
+    before = model.cluster_centers_
+    model.partial_fit(X[2000:])
+    assert_allclose(model.cluster_centers_, before, atol=0.2)
+    assert_array_equal(model.labels_, model.predict(X[2000:]))
+
+
+def test_forgetting_follows_a_drift():
+    model = HierKMeans(1, forgetting_factor=0.25).fit(column(0)).partial_fit(column(5))
+    assert model.cluster_centers_.item() == 4

@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skrbf._core.block import Block, as_matrix, as_table, dense, find_middle, magnitudes
+from skrbf._core.copies import Hasher, column_ranges, link_copies, merge_copies
+from skrbf._core.threads import SERIAL
+from tests.oracles import KINDS, SEEDS, STORAGES, T, awkward_rows
+
+
+def hashes_of(X):
+    block = Block.of(as_matrix(X))
+    return Hasher.from_ranges([column_ranges(block, SERIAL)]).hash(block.table, SERIAL)
+
+
+@pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES)
+@given(KINDS, st.integers(3, 200), st.integers(1, 20), SEEDS)
+def test_magnitudes_ranges_and_copies(store, kind, n_rows, width, seed):
+    X = awkward_rows(kind, n_rows, width, seed)
+    weights = (np.arange(n_rows) + 1) % 3.0
+    block = Block.of(as_matrix(store(X)), weights, X[:, :1] + weights[:, None])
+    sizes = np.abs(X)
+    assert magnitudes(block.table, SERIAL)[1] == sizes.max()
+    assert magnitudes(block.table, SERIAL)[0] == sizes.min(where=X != 0, initial=np.inf)
+    kept = X[weights > 0]
+    assert_array_equal(column_ranges(block, SERIAL), [kept.min(axis=0), kept.max(axis=0)])
+
+    assert_array_equal(hashes_of(store(X)), hashes_of(X))
+    assert len(set(hashes_of(X))) == len(np.unique(X, axis=0))
+    merged = merge_copies(block, hashes_of(X))[0]
+    assert len(merged.weights) == len(np.unique(kept, axis=0))
+    for row, weight, y in zip(dense(merged.X), merged.weights, merged.y, strict=True):
+        copies = (row == X).all(axis=1)
+        assert weight == weights[copies].sum()
+        assert_allclose(y, np.average(block.y[copies], 0, weights[copies]))
+
+
+def test_hashes_ignore_shifts_binary_scalings_and_the_sign_of_zero():
+    X = awkward_rows("ties", 100, 5, 0)
+    for same in (X + T, X * 2.0**-300, X + 0.0):
+        assert_array_equal(hashes_of(same), hashes_of(X))
+
+
+def test_colliding_hashes_do_not_merge_different_rows():
+    X = np.array([[1.0], [2], [1], [1], [2], [1]])
+    tags = np.array([0, 0, 0, 1, -1, 0], np.int32)
+    first, following = link_copies(as_table(X), np.zeros(6, np.uint64), tags)
+    assert_array_equal(first, [0, 1, 0, 3, -1, 0])
+    assert_array_equal(following, [2, -1, 5, -1, -1, -1])
+
+
+def test_the_middle_ignores_an_outlier():
+    X = np.array([[1.0, 7], [1e30, 7], [5, 7], [9, 7], [13, 7]])
+    origin, scale = find_middle(as_table(X))
+    assert_array_equal(origin, np.median(X, axis=0))
+    assert scale == 1 / 4
