@@ -21,7 +21,7 @@ def load(name):
     if name == "fashion":
         return fashion("train")
     with np.load(next(folder().glob(f"*/{name}.npz"))) as arrays:
-        return arrays["X"].astype(float), arrays["y"]
+        return arrays["X"].astype(float), np.unique(arrays["y"], return_inverse=True)[1]
 
 
 def fashion(part):

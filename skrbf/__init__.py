@@ -2,8 +2,9 @@
 
 from .cluster import HierKMeans
 from .neighbors import KNNClassifier
+from .network import RBFNetClassifier, RBFNetRegressor
 from .preprocessing import MixedEncoder
 
 __version__ = "0.1.0"
 
-__all__ = ["HierKMeans", "KNNClassifier", "MixedEncoder"]
+__all__ = ["HierKMeans", "KNNClassifier", "MixedEncoder", "RBFNetClassifier", "RBFNetRegressor"]

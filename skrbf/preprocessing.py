@@ -87,9 +87,7 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
             The fitted encoder.
         """
         if not isinstance(self.max_categories, Integral) or self.max_categories < 1:
-            raise ValueError(
-                f"max_categories must be a positive int, got {self.max_categories!r}."
-            )
+            raise ValueError(f"max_categories must be a positive int, got {self.max_categories!r}.")
         names, columns = _split(X)
         kinds, encoders = [], []
         for name, column in zip(names, columns, strict=True):
@@ -256,9 +254,7 @@ class _OneHot:
 
         categories = np.array(kept, dtype=object)
         self.encoder = _plain(
-            OneHotEncoder(
-                categories=[categories], handle_unknown="ignore", sparse_output=False
-            )
+            OneHotEncoder(categories=[categories], handle_unknown="ignore", sparse_output=False)
         ).fit(categories[:, None])
 
     def transform(self, values: NDArray) -> NDArray[np.float64]:

@@ -11,9 +11,7 @@ def test_balance_scale():
     data = load_balance_scale()
     assert np.unique(data.data, axis=0).shape == (625, 4)
     assert np.bincount(data.target).tolist() == [49, 288, 288]
-    label = dict(
-        zip(map(tuple, data.data), data.target_names[data.target], strict=True)
-    )
+    label = dict(zip(map(tuple, data.data), data.target_names[data.target], strict=True))
     assert [label[1, 4, 2, 2], label[2, 3, 5, 1], label[5, 1, 2, 3]] == ["B", "L", "R"]
 
 

@@ -82,9 +82,7 @@ SCALED = [
 ]
 
 
-@pytest.mark.parametrize(
-    "group", SCALED, ids=["number", "date", "span", "time", "rank"]
-)
+@pytest.mark.parametrize("group", SCALED, ids=["number", "date", "span", "time", "rank"])
 def test_scaled_columns_in_any_container(group):
     for train in group:
         encoder = MixedEncoder().fit(frame(train))
@@ -144,9 +142,7 @@ def test_a_sentinel_does_not_flatten_its_column(values, copies, sentinel):
     assert out[-1] == pytest.approx(-1 if sentinel < 0 else 2, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("scale", "shift"), [(1e160, 0), (1e-170, 0), (1, 1.7e9), (1, 2**62)]
-)
+@pytest.mark.parametrize(("scale", "shift"), [(1e160, 0), (1e-170, 0), (1, 1.7e9), (1, 2**62)])
 def test_scale_and_shift_change_nothing(scale, shift):
     out = encode(np.array([0, 1, 4]) * scale + shift)
     assert_allclose(out, [0, 0.25, 1], atol=1e-12)

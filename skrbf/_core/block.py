@@ -48,7 +48,7 @@ def as_matrix(X: Matrix, unit: float = 1.0) -> Matrix:
         X = np.ascontiguousarray(X, np.float32 if narrow else np.float64)
     else:
         X = sparse.csr_array(X, dtype=np.float64)
-        X.check_format()  # kernels trust the indices
+        X.check_format(full_check=True)  # kernels trust the indices
         if not (X.has_canonical_format and X.data.all()):
             X = X.copy()
             X.sum_duplicates()

@@ -17,8 +17,8 @@ class Hasher(NamedTuple):
     scales: Array
 
     @classmethod
-    def from_ranges(cls, ranges: list[Array]) -> "Hasher":
-        lowest, highest = _union(ranges)
+    def from_ranges(cls, ranges: Array) -> "Hasher":
+        lowest, highest = ranges
         return cls(lowest, np.ldexp(1.0, -np.maximum(np.frexp(highest - lowest)[1], -1000)))
 
     @classmethod
@@ -36,7 +36,7 @@ class Hasher(NamedTuple):
         return hashes
 
 
-def _union(ranges: list[Array]) -> Array:
+def union(ranges: list[Array]) -> Array:
     if len(ranges) == 1:
         return ranges[0]
     parts = np.array(ranges)
@@ -57,7 +57,7 @@ def column_ranges(block: Block, workers: Workers) -> Array:
             np.maximum(ranges[1], 0, out=ranges[1], where=has_zero)
         return ranges[:2]
 
-    return _union(workers.run(measure, table.n_rows, 0.5 * row_items(table)))
+    return union(workers.run(measure, table.n_rows, 0.5 * row_items(table)))
 
 
 def link_copies(table: Table, hashes: Array, tags: Array) -> tuple[Array, Array]:

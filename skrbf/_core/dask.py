@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from .block import Array, Block, as_matrix
-from .source import Source
+from .source import Source, T
 
 
 def by_rows(X: Any) -> Any:
@@ -38,6 +38,16 @@ def map_rows(function: Callable[[Array], Array], X: Any) -> Any:
     )
 
 
+def distinct_labels(y: Any) -> Array:
+    parts = [dask.delayed(np.unique)(part) for part in y.to_delayed().ravel()]
+    return np.concatenate(dask.compute(*parts))
+
+
+def map_labels(function: Callable[[Array], Array], y: Any) -> Any:
+    """Apply `function` to the labels of each chunk, lazily, to get their codes."""
+    return by_rows(y).ravel().map_blocks(function, meta=np.empty(0, np.intp))
+
+
 def _call(function: Callable[..., Any], unit: float, parts: list[Any], *args: Any) -> Any:
     X, weights, y = parts
     if weights is not None:
@@ -61,6 +71,9 @@ class DaskSource(Source):
 
     is_local = False
 
+    def _look_up(self, values: Array) -> Any:
+        return da.asarray(self.y).map_blocks(values.take, meta=values[:0])
+
     def _tasks(self, function: Any, args: tuple[Any, ...], *states: Any) -> list[Any]:
         def pieces(array: Any) -> Any:
             if array is None:
@@ -79,12 +92,12 @@ class DaskSource(Source):
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return list(dask.compute(*self._tasks(function, args)))
 
-    def add_up(self, function: Callable[..., Array], *args: Any) -> Array:
+    def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *args: Any) -> T:
         terms = self._tasks(function, args)
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=False)
-            terms = [a + b for a, b in pairs] + terms[len(terms) & -2 :]
-        return np.array(terms[0].compute())
+            terms = [dask.delayed(combine)(*pair) for pair in pairs] + terms[len(terms) & -2 :]
+        return terms[0].compute()
 
     def advance(
         self, function: Callable[..., Any], states: Any, *args: Any

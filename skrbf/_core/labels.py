@@ -21,9 +21,7 @@ def require_targets(estimator: Any, y: Any) -> None:
 
 def require_length(y: Any, n_rows: int) -> None:
     if len(y) != n_rows:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {[n_rows, len(y)]}."
-        )
+        raise ValueError(f"X and y have inconsistent numbers of samples: {[n_rows, len(y)]}.")
 
 
 def _is_missing(label: Any) -> bool:

@@ -16,11 +16,7 @@ class Pairwise:
     """Computes ``factors * measure(row, point)``, or its exponential, for every pair."""
 
     def __init__(
-        self,
-        points: Array,
-        measure: int,
-        factors: Array | float = 1.0,
-        exponentiate: bool = False,
+        self, points: Array, measure: int, factors: Array | float = 1.0, exponentiate: bool = False
     ) -> None:
         points = np.ascontiguousarray(points, float)
         self.n_points, self.n_features = n_points, width = points.shape
@@ -30,7 +26,7 @@ class Pairwise:
         by_point[:whole] = points[: whole * DOUBLE_LANES].reshape(whole, DOUBLE_LANES, width)
         by_point[whole:, : n_points % DOUBLE_LANES] = points[whole * DOUBLE_LANES :]
         norms, padded = np.zeros((2, n_slots))
-        norms[:n_points], padded[:n_points] = np.einsum("ij,ij->i", points, points), factors
+        norms[:n_points], padded[:n_points] = (np.einsum("ij,ij->i", points, points), factors)
         self.targets = kernels.Targets(
             measure, exponentiate, as_table(points), panels, norms, padded
         )
@@ -38,9 +34,7 @@ class Pairwise:
     def row_ns(self, table: Table) -> float:
         return len(self.targets.factors) * (0.5 + 0.03 * row_items(table))
 
-    def __call__(
-        self, table: Table, workers: Workers = SERIAL, out: Array | None = None
-    ) -> Array:
+    def __call__(self, table: Table, workers: Workers = SERIAL, out: Array | None = None) -> Array:
         if table.n_features != self.n_features:
             raise ValueError(
                 f"The model's arrays have {self.n_features} columns, "

@@ -3,7 +3,7 @@
 Whether a row is drawn depends on its hash. So the sample is the same for any row order
 or block layout, and for weights in place of repeats. Rows that would otherwise be
 missed (far ones, heavy ones, those of rare classes) are drawn more often, and weigh
-less in proportion.
+less in proportion. Those come last, so the first third of a sample is a uniform one.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import numpy as np
 
 from .._kernels.table import Table
 from .block import Array, Block, as_table, dense, find_middle, join
-from .copies import Hasher, column_ranges, merge_copies
+from .copies import Hasher, column_ranges, merge_copies, union
 from .nearest import distances_to_point
 from .source import Source
 from .threads import Workers
@@ -28,6 +28,8 @@ class Sample(NamedTuple):
     block: Block  # distinct rows, in an order that is random but depends only on them
     n_distinct: float  # in all the data: an estimate, unless the sample is complete
     is_complete: bool
+    ranges: Array  # each column's lowest and highest value in all the data
+    chances: Array | None = None  # of each row to be drawn; only kept along with targets
 
 
 class _Odds(NamedTuple):
@@ -84,13 +86,16 @@ def _draw(
     block: Block, hasher: Hasher, odds: _Odds | None, targets: Any, workers: Workers
 ) -> tuple[Block, Array]:
     hashes = hasher.hash(block.table, workers)
+    factors = np.ones(len(hashes))
     if odds is not None:
         chances = odds.of(block, hashes, workers)
         rows = ((hashes >> np.uint64(11)).view(np.int64) < chances * 2.0**53).nonzero()[0]
+        # In 64ths, so that whole weights stay exact and add up alike in any order.
+        factors = (64 / chances[rows].clip(max=1)).round() / 64
         block, hashes = block.take(rows), hashes[rows]
-        block = block._replace(weights=block.weights / np.minimum(chances[rows], 1))
-    if block.y is not None:
-        block = block._replace(y=targets(block.y))
+        block = block._replace(weights=block.weights * factors)
+    if block.y is not None:  # the factors ride along, to be averaged over copies too
+        block = block._replace(y=np.column_stack([targets(block.y), factors]))
     return merge_copies(block, hashes)
 
 
@@ -105,7 +110,8 @@ def draw_sample(
 
     `targets` turns a block's `y` into the 2-D values that are averaged over copies.
     """
-    hasher = Hasher.from_ranges(source.map(column_ranges, workers))
+    ranges = union(source.map(column_ranges, workers))
+    hasher = Hasher.from_ranges(ranges)
     odds, n_distinct = None, 0.0
     if source.n_rows > size:
         parts, buckets = zip(*source.map(_pilot, hasher, workers), strict=True)
@@ -123,4 +129,7 @@ def draw_sample(
             rate = size / n_distinct / (2 if boosts is None else 2.5)
             odds = _Odds(rate, origin, spread, weights > _HEAVY_SHARE * weights.sum(), boosts)
     block = _merge_parts(source.map(_draw, hasher, odds, targets, workers))[0]
-    return Sample(block, n_distinct if odds else block.table.n_rows, odds is None)
+    facts = n_distinct if odds else block.table.n_rows, odds is None, ranges
+    if block.y is None:
+        return Sample(block, *facts)
+    return Sample(block._replace(y=block.y[:, :-1]), *facts, block.y[:, -1])

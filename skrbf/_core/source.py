@@ -1,11 +1,14 @@
 """Training data as a sequence of blocks, so that no algorithm needs all rows at once."""
 
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from .block import Array, Block, Matrix, as_matrix
+
+T = TypeVar("T")
 
 _BLOCK_ROWS = 2**20  # bounds the temporary arrays of a pass
 _BLOCK_ITEMS = 2**22  # bounds a block that is converted as it is read
@@ -54,6 +57,14 @@ class Source:
         fields = {"weights": self.weights, "y": self.y, "unit": self.unit}
         return type(self)(self.X, **fields | changes)
 
+    def weighted_by_class(self, factors: Array) -> "Source":
+        """Return the rows with their weights multiplied by their class's factor."""
+        weights = self._look_up(factors)
+        return self.replace(weights=weights if self.weights is None else weights * self.weights)
+
+    def _look_up(self, values: Array) -> Any:
+        return values[self.y]
+
     def _read(self) -> Iterator[Block]:
         if not self._streams:
             self.X = as_matrix(self.X)  # converted once, for every `replace` too
@@ -79,13 +90,9 @@ class Source:
         """Return ``function(block, *args)`` for each block."""
         return [function(block, *args) for block in self.blocks()]
 
-    def add_up(self, function: Callable[..., Array], *args: Any) -> Array:
-        """Return the sum of ``function(block, *args)``, holding few terms at once."""
-        results = (function(block, *args) for block in self.blocks())
-        total = next(results)
-        for result in results:
-            total += result
-        return total
+    def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *args: Any) -> T:
+        """Combine ``function(block, *args)`` over the blocks, holding few results at once."""
+        return functools.reduce(combine, (function(block, *args) for block in self.blocks()))
 
     def advance(
         self, function: Callable[..., Any], states: Any, *args: Any

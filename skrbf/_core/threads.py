@@ -110,9 +110,7 @@ class Workers(NamedTuple):
         size = int(min(n_rows / n_chunks + _ALIGNMENT, _CHUNK_NS / row_ns, max_chunk))
         size = size - size % _ALIGNMENT or max(min(8, max_chunk), 1)
         return self.map(
-            lambda start: task(start, min(start + size, n_rows)),
-            range(0, n_rows, size),
-            label,
+            lambda start: task(start, min(start + size, n_rows)), range(0, n_rows, size), label
         )
 
     def map(self, task: Callable[[Any], T], items: Any, label: str = "") -> list[T]:

@@ -169,11 +169,13 @@ def check_queries(estimator: Any, X: Any, workers: Workers) -> tuple[Matrix, Tab
     return matrix, as_table(matrix)
 
 
-def check_weights(weights: Any, n_rows: int, name: str = "sample_weight") -> Any:
-    """Return per-row weights as float64, or None."""
+def check_weights(
+    weights: Any, n_rows: int, name: str = "sample_weight", *, lazy: bool = False
+) -> Any:
+    """Return per-row weights as float64, or None. With `lazy`, a Dask array stays one."""
     if weights is None:
         return None
-    if is_dask(weights):
+    if lazy and is_dask(weights):
         from .dask import by_rows
 
         weights = by_rows(weights).astype(np.float64)

@@ -31,9 +31,7 @@ def _sink(found: Found, query: int, size: int, hole: int, distance: float, id_: 
             (distances[right] == distances[child]) & (ids[right] > ids[child])
         ):
             child = right
-        if (distances[child] < distance) | (
-            (distances[child] == distance) & (ids[child] <= id_)
-        ):
+        if (distances[child] < distance) | ((distances[child] == distance) & (ids[child] <= id_)):
             break
         distances[at], ids[at] = distances[child], ids[child]
         at = child

@@ -145,7 +145,10 @@ def agglomerate(forest: Forest, weights: Doubles, size: int, start: int, stop: i
     while node < stop:
         slot = size
         if node < n_leaves:
-            numbers[WEIGHT, slot], numbers[INVERSE_WEIGHT, slot] = weights[node], 1 / weights[node]
+            numbers[WEIGHT, slot], numbers[INVERSE_WEIGHT, slot] = (
+                weights[node],
+                1 / weights[node],
+            )
             numbers[N_LEAVES, slot], links[MATRIX_ROW, slot] = 1, node
         else:
             n_live = 2 * n_leaves - node

@@ -31,7 +31,7 @@ from .tiles import TILE_ROWS, product_tile, square_tile, store_tile
 # What is made of a row x and a point p. Each is multiplied by the point's factor.
 PRODUCT, SQUARED_DISTANCE, DISTANCE = range(3)
 
-_LOWEST_EXPONENT = -230.0  # smaller activations become 0: their products would be subnormal
+_LOWEST_EXPONENT = -100.0  # smaller values become 0, which keeps subnormals out of LAPACK
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a biased integer in the low bits
 _LOG2_HIGH = math.log(2)
 _LOG2_LOW = 2.3190468138462996e-17

@@ -2,16 +2,7 @@
 
 import numpy as np
 
-from .jit import (
-    DoubleBuffer,
-    DoubleBuffer2D,
-    Doubles,
-    HashBuffer,
-    IntBuffer,
-    Ints,
-    helper,
-    kernel,
-)
+from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, HashBuffer, IntBuffer, Ints, helper, kernel
 from .table import SPARSE, Table, column_at, item, power_below, span, two_sum
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -16,25 +16,8 @@ from .jit import (
     kernel,
 )
 from .screen import UNDERFLOW, Frame, pack_row, shrink_row
-from .simd import (
-    DOUBLE_LANES,
-    SINGLE_LANES,
-    bits,
-    full_like,
-    load_line,
-    lowest_bit,
-    store,
-)
-from .table import (
-    ABSOLUTES,
-    PRODUCTS,
-    Table,
-    dense_sum,
-    exact_sum,
-    mixed_sum,
-    power_below,
-    span,
-)
+from .simd import DOUBLE_LANES, SINGLE_LANES, bits, full_like, load_line, lowest_bit, store
+from .table import ABSOLUTES, PRODUCTS, Table, dense_sum, exact_sum, mixed_sum, power_below, span
 from .tiles import TILE_ROWS, absolute_tile, any_within, product_tile, store_tile
 
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)

@@ -14,13 +14,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LINE_BYTES = 128
 SINGLE_LANES = LINE_BYTES // 4
@@ -107,9 +101,7 @@ def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
                 value
                 if isinstance(kind, Vector)
                 else emit_splat(
-                    builder,
-                    context.cast(builder, value, kind, vector.dtype),
-                    vector.width,
+                    builder, context.cast(builder, value, kind, vector.dtype), vector.width
                 )
                 for kind, value in zip(signature.args, values, strict=True)
             ),

@@ -78,14 +78,10 @@ def dense_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
     if whole:
         lanes = zero_octet()
         for column in range(0, whole, 8):
-            lanes += term(
-                kind, octet(a, row * width + column), octet(b, other * width + column)
-            )
+            lanes += term(kind, octet(a, row * width + column), octet(b, other * width + column))
         result = total(lanes)
     for column in range(whole, width):
-        result += term(
-            kind, item(a, row * width + column), item(b, other * width + column)
-        )
+        result += term(kind, item(a, row * width + column), item(b, other * width + column))
     return result
 
 

@@ -16,14 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import helper
-from .simd import (
-    LINE_BYTES,
-    emit_address,
-    emit_bits,
-    emit_call,
-    emit_splat,
-    load_line,
-)
+from .simd import LINE_BYTES, emit_address, emit_bits, emit_call, emit_splat, load_line
 
 
 def _has_avx512() -> bool:
@@ -128,9 +121,7 @@ def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
         column = _emit_column(context, builder, limits, *values[1:], one, tile.dtype.width)
         masks = [
             builder.fcmp_ordered("<=", line, limit)
-            for line, limit in zip(
-                cgutils.unpack_tuple(builder, values[0]), column, strict=True
-            )
+            for line, limit in zip(cgutils.unpack_tuple(builder, values[0]), column, strict=True)
         ]
         return cgutils.is_true(builder, emit_bits(builder, reduce(builder.or_, masks)))
 

@@ -40,14 +40,18 @@ class Voters(NamedTuple):
 
 @helper
 def _tally_level(
-    found: Found, query: int, start: int, voters: Voters, own: int, given: Doubles2D, tally: DoubleBuffer
+    found: Found,
+    query: int,
+    start: int,
+    voters: Voters,
+    own: int,
+    given: Doubles2D,
+    tally: DoubleBuffer,
 ) -> tuple[int, float]:
     """Add a level's weights to `tally`, less row `own`. Return its end and its rows."""
     distances, ids = found.distances[query], found.ids[query]
     stop, n_rows = start, 0.0
-    while stop < found.counts[query] and (
-        stop == start or distances[stop] == distances[start]
-    ):
+    while stop < found.counts[query] and (stop == start or distances[stop] == distances[start]):
         entry = np.uintp(ids[stop])
         count, weight = voters.counts[entry], voters.weights[entry]
         if own >= 0 and voters.first[own] == ids[stop]:

@@ -8,7 +8,7 @@ split of a single blob can do.
 
 import numpy as np
 
-from .._core.block import Array, Block, find_middle, as_table
+from .._core.block import Array, Block, as_table, find_middle
 from .._core.nearest import nearest_labels
 from .._core.threads import SERIAL, Workers
 from ._linkage import cut_hierarchy
@@ -36,7 +36,7 @@ def _split_gains(means: Array, weights: Array, pairs: Array) -> Array:
 
     `means` are in units of the finest cut's covariance, and are overwritten.
     """
-    offsets, sides, totals = np.empty((len(pairs), means.shape[1])), [], weights.tolist()
+    offsets, sides, totals = (np.empty((len(pairs), means.shape[1])), [], weights.tolist())
     for offset, (a, b) in zip(offsets, pairs.tolist(), strict=True):
         sides.append((totals[a], totals[b]))
         totals[a] += totals[b]

@@ -107,9 +107,7 @@ default="hierarchical"
 
     _rules: ClassVar = rules.SHARED_RULES | {
         "n_clusters": rules.integer(1) | rules.AUTO,
-        "init": rules.one_of("hierarchical", "random", "k-means++")
-        | rules.ARRAY
-        | rules.CALLABLE,
+        "init": rules.one_of("hierarchical", "random", "k-means++") | rules.ARRAY | rules.CALLABLE,
         "linkage": rules.one_of(*LINKAGES),
         "max_leaves": rules.one_of("auto", None) | rules.integer(1),
         "refine": rules.BOOLEAN,
@@ -186,14 +184,14 @@ default="hierarchical"
             n_init = 1 if name == "k-means++" else 10
         return Settings(
             n_clusters,
-            choose_k,
-            init,
             self.linkage,
             self.max_leaves,
             self.refine,
-            int(n_init),
             self.max_iter,
             self.tol,
+            choose_k,
+            init,
+            int(n_init),
             None if name == "hierarchical" else check_random_state(self.random_state),
         )
 
@@ -205,7 +203,7 @@ default="hierarchical"
             raise ValueError(
                 f"n_samples={source.n_rows} should be >= n_clusters={self.n_clusters}."
             )
-        weights = check_weights(sample_weight, source.n_rows)
+        weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
         return source if weights is None else source.replace(weights=weights)
 
     def _in_user_units(self, squared: Any) -> Any:
@@ -284,7 +282,7 @@ default="hierarchical"
         settings, past, previous = self._settings(), None, None
         if not reset:
             means, weights = self._summaries
-            past, previous = Leaves(means, weights * self.forgetting_factor), self._centers()
+            past, previous = (Leaves(means, weights * self.forgetting_factor), self._centers())
             if not hasattr(self, "linkage_matrix_"):
                 settings = settings._replace(init=previous, n_init=1, choose_k=False)
         self._summaries = tuple(absorb(past, source, settings, workers))

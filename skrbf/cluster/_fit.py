@@ -30,15 +30,15 @@ class Settings(NamedTuple):
     """The estimator's parameters, resolved."""
 
     n_clusters: int  # with `choose_k`, the most to consider
-    choose_k: bool
-    init: Any
     linkage: str
     max_leaves: Any
     refine: bool
-    n_init: int
     max_iter: int
     tol: float
-    random_state: Any
+    choose_k: bool = False
+    init: Any = "hierarchical"
+    n_init: int = 1
+    random_state: Any = None
 
     def n_leaves(self, n_features: int) -> int | None:
         if self.max_leaves != "auto":

@@ -32,9 +32,7 @@ def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple
     tally.statistics[kernels.FLUX :] = 0
     # In row order on one thread, so that the sums do not depend on the thread count.
     for moves in assignment.update(block.table, centers, workers):
-        kernels.apply_moves(
-            block.table, block.weights, centers, assignment.labels, *moves, tally
-        )
+        kernels.apply_moves(block.table, block.weights, centers, assignment.labels, *moves, tally)
     return state, tally
 
 
@@ -77,9 +75,7 @@ class Lloyd:
 
     def _assign(self, previous: Array | None) -> float:
         self._packed = pack(self.centers, self._frame, previous)
-        self._states, tallies = self.source.advance(
-            _step, self._states, self._packed, self.workers
-        )
+        self._states, tallies = self.source.advance(_step, self._states, self._packed, self.workers)
         self._tally = tallies[0] if len(tallies) == 1 else _combine(tallies)
         gain, self._unrest, self._strain, self.n_empty = kernels.summarize_step(self._tally)
         return gain

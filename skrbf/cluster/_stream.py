@@ -13,9 +13,7 @@ from ._fit import Settings, sample_for
 from ._summaries import Leaves, summarize
 
 
-def absorb(
-    past: Leaves | None, batch: Source, settings: Settings, workers: Workers
-) -> Leaves:
+def absorb(past: Leaves | None, batch: Source, settings: Settings, workers: Workers) -> Leaves:
     """Return summaries of the past and the batch together."""
     block = sample_for(batch, settings, workers).block
     if past is not None:

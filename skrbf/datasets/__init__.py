@@ -43,9 +43,7 @@ frequency band, from 0 to 1. The rows are sorted by class.
 """
 
 
-def load_balance_scale(
-    *, return_X_y: bool = False, as_frame: bool = False
-) -> Bunch | tuple:
+def load_balance_scale(*, return_X_y: bool = False, as_frame: bool = False) -> Bunch | tuple:
     """Load the Balance Scale data set: 625 rows, 4 features, 3 classes.
 
     Parameters

@@ -162,9 +162,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
         return self._learn(X, y, vote_weight, None, reset=True)
 
     @fitting
-    def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, vote_weight: Any = None
-    ) -> Self:
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, vote_weight: Any = None) -> Self:
         """Add rows. The result equals `fit` on all the rows so far.
 
         Parameters
@@ -286,7 +284,8 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
                 metric=self.effective_metric_,
                 p=params.pop("p") if self.effective_metric_ == "minkowski" else 2,
                 metric_params=params or None,
-                n_jobs=self._workers.n_threads,
+                # scikit-learn's Mahalanobis distance gives wrong results on several threads.
+                n_jobs=1 if self.effective_metric_ == "mahalanobis" else self.n_jobs,
             )
 
     def _ballot(self) -> Ballot:

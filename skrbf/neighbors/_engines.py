@@ -45,7 +45,7 @@ def as_points(table: Table, kind: int, workers: Workers) -> Points:
 def empty_found(n_queries: int, k: int, capacity: int, floor: float = -1.0) -> Found:
     distances = np.empty((n_queries, capacity))
     distances[:, :k] = np.inf
-    ids, counts = np.empty((n_queries, capacity), np.int64), np.empty(n_queries, np.int64)
+    ids, counts = (np.empty((n_queries, capacity), np.int64), np.empty(n_queries, np.int64))
     ids[:, :k], counts[:] = 0, k
     return Found(k, floor, distances, ids, counts)
 

@@ -138,8 +138,7 @@ class Index:
         counts, weights = (first >= 0).astype(np.float64), self.row_weights
         if following.max() >= 0:
             counts, weights = (
-                np.bincount(first + 1, values, self.n_rows + 1)[1:]
-                for values in (counts, weights)
+                np.bincount(first + 1, values, self.n_rows + 1)[1:] for values in (counts, weights)
             )
         return Copies(first, following, counts, weights)
 

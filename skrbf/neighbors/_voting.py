@@ -72,9 +72,7 @@ def gather_voters(
         totals = np.bincount(labels, index.row_weights, n_classes[output])
         factors = weigh_classes(output, totals)
         priors = totals * factors / (totals @ factors)
-        result.append(
-            Voters(labels, index.row_weights, first, counts, weights, factors, priors)
-        )
+        result.append(Voters(labels, index.row_weights, first, counts, weights, factors, priors))
     return result
 
 
@@ -95,7 +93,7 @@ def leave_one_out(
     entries = (index.copies.counts > 0).nonzero()[0]
     if foreign or len(entries) > _MAX_SCORED:
         ranges = np.nan_to_num(column_ranges(block, workers), posinf=0, neginf=0)
-        hashes = Hasher.from_ranges([ranges]).hash(block.table, workers)
+        hashes = Hasher.from_ranges(ranges).hash(block.table, workers)
         limit = np.unique(hashes[entries])[:_MAX_SCORED][-1]  # a sample in any row order
         entries = entries[hashes[entries] <= limit]
     is_right = np.zeros((len(ballot.voters), max_k, len(entries)), bool)

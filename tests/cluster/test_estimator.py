@@ -69,7 +69,9 @@ def test_an_outlier_costs_the_other_rows_nothing(n_rows, weight, far):
     X = grid_of_blobs(n_rows, side=3)[0]
     weights, spoiled = np.append(np.ones(n_rows), weight), np.vstack([X, [far, 0]])
     clean = HierKMeans(9).fit(X)
-    assert HierKMeans(10).fit(spoiled, None, weights).inertia_ == pytest.approx(clean.inertia_, 1e-4)
+    assert HierKMeans(10).fit(spoiled, None, weights).inertia_ == pytest.approx(
+        clean.inertia_, 1e-4
+    )
     clean = HierKMeans(9, init=X[:9]).fit(X)
     model = HierKMeans(10, init=[*X[:9], [far / 3, 0]]).fit(spoiled, None, weights)
     assert_array_equal(model.cluster_centers_[:9], clean.cluster_centers_)

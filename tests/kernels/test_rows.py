@@ -12,7 +12,7 @@ from tests.oracles import KINDS, SEEDS, STORAGES, T, awkward_rows
 
 def hashes_of(X):
     block = Block.of(as_matrix(X))
-    return Hasher.from_ranges([column_ranges(block, SERIAL)]).hash(block.table, SERIAL)
+    return Hasher.from_ranges(column_ranges(block, SERIAL)).hash(block.table, SERIAL)
 
 
 @pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES)

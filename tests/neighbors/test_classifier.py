@@ -100,7 +100,7 @@ def test_a_tied_vote_goes_to_the_nearest_member():
 def test_integer_data_in_any_order_under_any_engine(metric, width, seed):
     rng = np.random.default_rng(seed)
     X, Q = rng.integers(3, size=(2000, width)), rng.integers(3, size=(200, width))
-    y, rows, columns = rng.integers(3, size=2000), rng.permutation(2000), rng.permutation(width)
+    y, rows, columns = (rng.integers(3, size=2000), rng.permutation(2000), rng.permutation(width))
     one = KNNClassifier(metric=metric, algorithm="brute").fit(X, y)
     other = KNNClassifier(metric=metric, algorithm="kd_tree").fit(X[rows][:, columns], y[rows])
     assert_array_equal(one.predict_proba(Q), other.predict_proba(Q[:, columns]))
@@ -159,8 +159,8 @@ def test_automatic_k_leaves_out_each_row_with_its_copies(metric):
 
 def test_automatic_k_scores_the_same_sample_in_any_order():
     rng = np.random.default_rng(0)
-    X, y, order = rng.normal(size=(8000, 3)), rng.integers(2, size=8000), rng.permutation(8000)
-    one, other = KNNClassifier("auto").fit(X, y), KNNClassifier("auto").fit(X[order], y[order])
+    X, y, order = (rng.normal(size=(8000, 3)), rng.integers(2, size=8000), rng.permutation(8000))
+    one, other = (KNNClassifier("auto").fit(X, y), KNNClassifier("auto").fit(X[order], y[order]))
     assert_allclose(one.loo_scores_, other.loo_scores_)
 
 

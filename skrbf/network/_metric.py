@@ -1,0 +1,115 @@
+"""Choose the scaling, and learn a metric from a probe network's input gradients.
+
+Directions along which the outputs change are stretched and the others shrunk, as in
+recursive feature machines (Radhakrishnan et al., 2022). A metric is kept only if it
+lowers the probe's leave-one-out loss.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from .._core.block import Array, Block, dense
+from .._core.pairwise import Pairwise
+from .._core.threads import Workers
+from .._kernels.pairwise import DISTANCE
+from ._solve import dot, kernel_ridge
+from ._space import Space
+from ._units import Units, chunks
+
+Loss = Callable[[Array, Block], float]
+
+START_ALPHA = 0.1
+
+_STEPS = 2
+_FLOOR = 0.01  # no direction shrinks below a tenth of the average
+_HOPELESS = 1.15  # a first step this much worse than the best gets no second
+_MAX_FEATURES = {"diagonal": 2048, "full": 200}
+_GRADIENT_ITEMS = 2**22
+
+
+def typical_distance(rows: Block) -> float:
+    """Return the median distance between a few different rows."""
+    distances = Pairwise(dense(rows.X[:100]), DISTANCE)(rows.take(slice(300)).table)
+    return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+class _Probe(NamedTuple):
+    """A fixed network with one wide exponential unit at each row."""
+
+    space: Space
+    rows: Block
+    units: Units
+    coef: Array
+    loss: float
+
+    @classmethod
+    def fit(cls, space: Space, raw: Block, loss: Loss, workers: Workers) -> "_Probe":
+        rows = space.transform_block(raw)
+        units = Units(
+            dense(rows.X), np.full(len(rows.y), 2 * typical_distance(rows)), "exponential"
+        )
+        mean = np.average(rows.y, axis=0, weights=rows.weights)
+        centred = rows._replace(y=rows.y - mean)
+        coef, outputs = kernel_ridge(centred, units, START_ALPHA, len(rows.y), workers)
+        return cls(space, rows, units, coef, loss(outputs + mean, rows))
+
+    def next_metric(self, is_full: bool, workers: Workers) -> Array:
+        """Return the square root of the gradients' mean outer product, of mean square 1."""
+        points, width, metric = (self.units.centers, self.units.widths[0], self.space.metric)
+        distances = Pairwise(points, DISTANCE, 1 / width)(self.rows.table, workers)
+        distances[distances < 1e-5] = np.inf  # a row's own unit has no gradient there
+        pulls = np.exp(-distances) / distances * np.sqrt(self.rows.weights)[:, None]
+        points, products = points / width, 0.0
+        for part in chunks(self.coef.shape[1], points.size, _GRADIENT_ITEMS):
+            coef = self.coef[:, part]
+            gradients = dot(pulls, (coef[:, :, None] * points[:, None]).reshape(len(points), -1))
+            gradients -= (dot(pulls, coef)[:, :, None] * points[:, None]).reshape(gradients.shape)
+            gradients = gradients.reshape(-1, points.shape[1])
+            gradients = dot(gradients, metric) if metric.ndim == 2 else gradients * metric
+            products += dot(gradients.T, gradients) if is_full else (gradients**2).sum(axis=0)
+        values, axes = linalg.eigh(products, driver="evd") if is_full else (products, None)
+        roots = np.sqrt(values.clip(0) / (values.mean() + 1e-300) + _FLOOR)
+        return dot(axes * roots, axes.T) if is_full else roots
+
+
+def choose_space(
+    spaces: list[Space], metric: str, head: Block, size: int, loss: Loss, workers: Workers
+) -> tuple[Space, float]:
+    """Return the best space, and the factor by which its loss is likely too hopeful.
+
+    Metrics are learned on the first `size` rows and judged on the next. Where those
+    overlap, a metric has seen the labels that judge it, and more so the more it can fit.
+    """
+    n_rows, width = head.X.shape
+    kinds = [kind for kind, most in _MAX_FEATURES.items() if metric == "auto" and 1 < width <= most]
+    kinds = [metric] if metric in _MAX_FEATURES else kinds
+    if len(spaces) == 1 and not kinds:
+        return spaces[0], 1.0
+    stop = min(2 * size, n_rows)
+    learning, judging = head.take(slice(size)), head.take(slice(stop - size, stop))
+    overlap = (2 * size - stop) / size
+
+    def judge(space: Space) -> _Probe:
+        return _Probe.fit(space, judging, loss, workers)
+
+    def teacher(judged: _Probe) -> _Probe:
+        return judged if overlap == 1 else _Probe.fit(judged.space, learning, loss, workers)
+
+    plain = min(map(judge, spaces), key=lambda probe: probe.loss)
+    best, best_loss = (plain.space, 1.0), plain.loss if metric == "auto" else np.inf
+    first = teacher(plain) if kinds else plain
+    for kind in kinds:
+        freedom = 12 * width if kind == "full" else 6 * math.sqrt(width)
+        optimism, probe = math.exp(min(overlap * freedom / size, 3)), first
+        for step in range(_STEPS):
+            probe = teacher(probe) if step else probe
+            probe = judge(plain.space.with_metric(probe.next_metric(kind == "full", workers)))
+            if probe.loss * optimism < best_loss:
+                best, best_loss = (probe.space, optimism), probe.loss * optimism
+            if probe.loss * optimism > _HOPELESS * best_loss:
+                break
+    return best
