@@ -37,9 +37,7 @@ def main():
                 [float(word) for word in subprocess.check_output(command, env=environment).split()]
                 for _ in range(2)
             )
-        print(
-            f"| {estimator}, {width} columns | {warm[0]:.2f} s | {cold[1]:.1f} s | {warm[1]:.2f} s |"
-        )
+        print(f"| {estimator}, d={width} | {warm[0]:.2f} s | {cold[1]:.1f} s | {warm[1]:.2f} s |")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,13 @@ X, y = load_iris(return_X_y=True)
 
 @pytest.mark.filterwarnings("ignore")
 @estimator_checks.parametrize_with_checks(
-    [*DEFAULTS, KNNClassifier("auto"), KNNClassifier(p=3), HierKMeans("auto"), RBFNetClassifier(8)]
+    [
+        *DEFAULTS,
+        KNNClassifier("auto"),
+        KNNClassifier(metric="cosine"),
+        HierKMeans("auto"),
+        RBFNetClassifier(8),
+    ]
 )
 def test_common_checks(estimator, check):
     check(estimator)

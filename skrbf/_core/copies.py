@@ -86,8 +86,11 @@ def merge_copies(block: Block, hashes: Array) -> tuple[Block, Array]:
     weights, y = totals[kept], None
     if block.y is not None:
         y = block.y[kept]
-        if len(kept) < n_rows:  # by differences, so that equal targets stay exact
-            offsets = np.zeros((n_rows + 1, y.shape[1]))
-            np.add.at(offsets, first, (block.y - block.y[first - 1]) * block.weights[:, None])
-            y += offsets[kept + 1] / weights[:, None]
+        if len(kept) < n_rows:  # copies that agree keep their exact value
+            sums = np.zeros((n_rows + 1, y.shape[1]))
+            np.add.at(sums, first, block.y * block.weights[:, None])
+            rows, columns = (block.y != block.y[first - 1]).nonzero()
+            is_disputed = np.zeros(sums.shape, bool)
+            is_disputed[first[rows], columns] = True
+            y = np.where(is_disputed[kept + 1], sums[kept + 1] / weights[:, None], y)
     return Block.of(block.X[kept], weights, y), hashes[kept]

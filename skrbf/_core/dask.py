@@ -92,7 +92,7 @@ class DaskSource(Source):
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return list(dask.compute(*self._tasks(function, args)))
 
-    def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *args: Any) -> T:
+    def reduce(self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
         terms = self._tasks(function, args)
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=False)

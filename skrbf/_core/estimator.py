@@ -118,7 +118,7 @@ class Estimator(BaseEstimator):
 
     def __copy__(self) -> Any:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = self.__dict__.copy()
         return twin
 
     def __getstate__(self) -> dict[str, Any]:

@@ -29,7 +29,7 @@ class Sample(NamedTuple):
     n_distinct: float  # in all the data: an estimate, unless the sample is complete
     is_complete: bool
     ranges: Array  # each column's lowest and highest value in all the data
-    chances: Array | None = None  # of each row to be drawn; only kept along with targets
+    factors: Array | None = None  # how many rows each stands for; only kept along with targets
 
 
 class _Odds(NamedTuple):

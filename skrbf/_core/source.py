@@ -90,7 +90,7 @@ class Source:
         """Return ``function(block, *args)`` for each block."""
         return [function(block, *args) for block in self.blocks()]
 
-    def reduce(self, function: Callable[..., T], combine: Callable[[T, T], T], *args: Any) -> T:
+    def reduce(self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
         """Combine ``function(block, *args)`` over the blocks, holding few results at once."""
         return functools.reduce(combine, (function(block, *args) for block in self.blocks()))
 

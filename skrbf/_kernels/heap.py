@@ -26,7 +26,7 @@ def _sink(found: Found, query: int, size: int, hole: int, distance: float, id_: 
         left = 2 * np.int64(at) + 1
         if left >= size:
             break
-        child, right = np.uintp(left), np.uintp(min(left + 1, size - 1))
+        child, right = np.uintp(left), np.uintp(left + (left + 1 < size))
         if (distances[right] > distances[child]) | (
             (distances[right] == distances[child]) & (ids[right] > ids[child])
         ):

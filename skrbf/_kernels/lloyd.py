@@ -155,11 +155,10 @@ def assign(
     their old labels in `origins`, and their number is returned.
     """
     n_active = 0
-    for row in range(start, stop):
-        at = np.uintp(row)
+    for at in range(np.uintp(start), np.uintp(stop)):
         gap = gaps[at] * _SHRINK - centers.decays[np.uintp(max(labels[at], 0))]
         gaps[at] = gap
-        moved[np.uintp(n_active)] = row
+        moved[np.uintp(n_active)] = at
         n_active += not gap > 0
 
     n_moved, margin, width = 0, centers.frame.margin, scores.shape[1]
@@ -264,16 +263,17 @@ def apply_moves(
             gain -= sign * weight * distance
             if side:
                 statistics[GAIN, center] += gain
-                strain = weight * (1 + np.sqrt(distance) * centers.frame.scale)
+                strain = weight * (np.sqrt(distance) + np.sqrt(norm))
                 statistics[STRAIN, center] = max(statistics[STRAIN, center], strain)
 
 
 @kernel
-def summarize_step(tally: Tally) -> tuple[float, float, float, int]:
+def summarize_step(tally: Tally, scale: float) -> tuple[float, float, float, int]:
     """Return the step's gain in inertia, its unrest, its strain, and the empty centres.
 
     Unrest sums the squared share of each centre's weight that came or went. Strain is
-    the largest row that left, relative to what stayed.
+    the largest row that left, relative to what stayed: to its weight, to its sums, and to
+    the data's typical spread, which is ``1 / scale``.
     """
     statistics = tally.statistics
     gain, unrest, strain, n_empty = 0.0, 0.0, 0.0, 0
@@ -286,7 +286,13 @@ def summarize_step(tally: Tally) -> tuple[float, float, float, int]:
             strain = np.inf if statistics[FLUX, center] > 0 else strain  # clear the residue
         elif statistics[FLUX, center] > 0:
             unrest += max((statistics[FLUX, center] / weight) ** 2, 2.0**-1022)
-            strain = max(strain, statistics[STRAIN, center] / weight)
+            size = 2.0**-1022
+            for column in range(tally.high.shape[1] - 1):
+                size = max(size, abs(tally.high[center, column] + tally.low[center, column]))
+                if size >= weight / scale:
+                    break
+            strain = max(strain, statistics[FLUX, center] / weight)
+            strain = max(strain, statistics[STRAIN, center] / min(size, weight / scale))
     return gain, unrest, strain, n_empty
 
 

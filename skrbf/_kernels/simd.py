@@ -146,7 +146,7 @@ def _loader(choose_type: Callable[[Any], Vector]) -> Any:
         vector = choose_type(array.dtype)
 
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            address = emit_address(context, builder, array, *values, vector.width)
+            address = emit_address(context, builder, array, values[0], values[1], vector.width)
             value = builder.load(address, align=4)
             return _emit_convert(context, builder, value, array.dtype, vector.dtype)
 
@@ -162,7 +162,7 @@ load_octet = _loader(lambda dtype: Vector(types.float64, 8))  # widens float32
 @intrinsic
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = emit_address(context, builder, array, *values[:2], vector.width)
+        address = emit_address(context, builder, array, values[0], values[1], vector.width)
         value = _emit_convert(context, builder, values[2], vector.dtype, array.dtype)
         builder.store(value, address, align=4)
 

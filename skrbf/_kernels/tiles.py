@@ -31,7 +31,7 @@ TILE_ROWS = 8 if _has_avx512() else 2
 
 
 def _emit_column(
-    context: Any, builder: Any, array_type: Any, array: Any, at: Any, step: Any, n: int
+    context: Any, builder: Any, array_type: Any, n: int, array: Any, at: Any, step: Any
 ) -> list[Any]:
     """Broadcast one item for each row of a tile to `n` lanes."""
     lines = []
@@ -54,7 +54,7 @@ def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
     @intrinsic
     def add_column(typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            column = _emit_column(context, builder, rows, *values[2:], line.width)
+            column = _emit_column(context, builder, rows, line.width, *values[2:])
             sums = cgutils.unpack_tuple(builder, values[0])
             return cgutils.pack_array(
                 builder,
@@ -117,8 +117,8 @@ def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
     """Tell whether any sum is at most its own row's limit."""
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        one = values[2].type(1)
-        column = _emit_column(context, builder, limits, *values[1:], one, tile.dtype.width)
+        _, array, at = values
+        column = _emit_column(context, builder, limits, tile.dtype.width, array, at, at.type(1))
         masks = [
             builder.fcmp_ordered("<=", line, limit)
             for line, limit in zip(cgutils.unpack_tuple(builder, values[0]), column, strict=True)

@@ -20,7 +20,7 @@ from .jit import (
     kernel,
 )
 
-UNIFORM, INVERSE, INVERSE_ROOT, GIVEN = range(4)
+UNIFORM, INVERSE, INVERSE_ROOT = range(3)
 
 _TIE = 1 - 2.0**-40  # votes this close differ by rounding alone
 _STEP = 1 + 2.0**-50
@@ -101,7 +101,7 @@ def vote(
             end, n_rows = _tally_level(found, query, start, voters, own, given, tally)
             share = min(places / n_rows, 1.0) if n_rows else 0.0
             places -= n_rows
-            if n_rows and (weighting == INVERSE or weighting == INVERSE_ROOT):
+            if n_rows and weighting != UNIFORM:
                 distance = distances[start]
                 nearest = distance if nearest < 0 else nearest
                 # Relative to the nearest row, which at distance 0 silences the others.

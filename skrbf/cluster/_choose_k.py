@@ -2,8 +2,8 @@
 
 A cut's score is the mean log-likelihood that it gains over a single cluster, with each
 row drawn from its own cluster's Gaussian and all clusters sharing one covariance, less
-twice the BIC penalty, since the labels are fitted too. Tighter clusters must pay for the entropy of their labels, which no
-split of a single blob can do.
+twice the BIC penalty, since the labels are fitted too. Tighter clusters must pay for the
+entropy of their labels, which no split of a single blob can do.
 """
 
 import numpy as np
@@ -47,7 +47,7 @@ def _split_gains(means: Array, weights: Array, pairs: Array) -> Array:
     # Each merge adds an outer product to the covariance. This triangular factor holds
     # the square root of how much each one multiplies its determinant.
     stacked = np.vstack([np.eye(len(pairs)), offsets.T * np.sqrt(reduced)])
-    growth = np.abs(np.linalg.qr(stacked, mode="r").diagonal())
+    growth = np.abs(np.diagonal(np.linalg.qr(stacked, mode="r")))
     # A few far rows may be a heavy tail. They earn at most twice what it would cost to
     # give them a wider Gaussian around the same centre.
     width = means.shape[1]
@@ -68,8 +68,8 @@ def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers:
     with SERIAL.blas():
         rows = _project(block, centers)
         weights = np.bincount(labels, shares, len(centers)).clip(1e-150)
-        means = np.array([np.bincount(labels, shares * x, len(centers)) for x in rows.T]).T
-        means /= weights[:, None]
+        sums = [np.bincount(labels, shares * column, len(centers)) for column in rows.T]
+        means = np.transpose(sums) / weights[:, None]
         residuals = (rows - means[labels]) * np.sqrt(shares)[:, None]
         spreads, axes = np.linalg.eigh(residuals.T @ residuals)
         floor = _FLOOR * (spreads.mean() or np.abs(means).max() ** 2)

@@ -31,8 +31,10 @@ def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple
     assignment, tally = state
     tally.statistics[kernels.FLUX :] = 0
     # In row order on one thread, so that the sums do not depend on the thread count.
-    for moves in assignment.update(block.table, centers, workers):
-        kernels.apply_moves(block.table, block.weights, centers, assignment.labels, *moves, tally)
+    for rows, old in assignment.update(block.table, centers, workers):
+        kernels.apply_moves(
+            block.table, block.weights, centers, assignment.labels, rows, old, tally
+        )
     return state, tally
 
 
@@ -77,7 +79,8 @@ class Lloyd:
         self._packed = pack(self.centers, self._frame, previous)
         self._states, tallies = self.source.advance(_step, self._states, self._packed, self.workers)
         self._tally = tallies[0] if len(tallies) == 1 else _combine(tallies)
-        gain, self._unrest, self._strain, self.n_empty = kernels.summarize_step(self._tally)
+        summary = kernels.summarize_step(self._tally, self._frame.scale)
+        gain, self._unrest, self._strain, self.n_empty = summary
         return gain
 
     def _restart_empty(self, centers: Array) -> None:

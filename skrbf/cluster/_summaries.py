@@ -26,7 +26,7 @@ def waiting_times(n_rows: int, seed: int) -> Array:
 def draw_by_weight(weights: Array, size: int) -> Array:
     """Draw up to `size` rows in proportion to their weight, the same on every call."""
     keys = weights / waiting_times(len(weights), seed=size)
-    size = min(size, np.count_nonzero(keys))
+    size = min(size, int(np.count_nonzero(keys)))
     return np.sort(np.argpartition(keys, -size)[len(keys) - size :])
 
 

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin
-from sklearn.utils.validation import validate_data
 
 from .._core import parameters as rules
-from .._core.block import Array, Matrix, as_matrix, as_table
-from .._core.estimator import Estimator, fitting, require_array, row_wise
+from .._core.block import Array, as_matrix
+from .._core.estimator import fitting, require_array, row_wise
 from .._core.labels import (
     as_labels,
     class_weights,
@@ -18,15 +17,15 @@ from .._core.labels import (
     require_length,
     require_targets,
 )
-from .._core.validation import check_queries, check_source, check_weights, is_dask
+from .._core.validation import check_weights, is_dask
 from .._kernels.heap import Found
-from .._kernels.vote import list_rows
 from ._index import Batch, Index
-from ._metrics import ForeignSearch, in_user_units, is_rooted, kernel_kind, resolve_metric
+from ._metrics import is_rooted, kernel_kind, resolve_metric
+from ._search import NeighborSearch
 from ._voting import NO_ROWS, Ballot, as_found, gather_voters, leave_one_out
 
 
-class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
+class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
     """Classify by a vote among the exact nearest training rows.
 
     A drop-in for :class:`sklearn.neighbors.KNeighborsClassifier`. Rows tied at the k-th
@@ -218,27 +217,6 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
                 self._ballot()  # bad class weights fail now, not at the first prediction
         return self
 
-    def _check_foreign(self, X: Any, *, reset: bool) -> Matrix:
-        finite = "allow-nan" if self.effective_metric_ == "nan_euclidean" else True
-        checks = {"accept_sparse": "csr", "ensure_all_finite": finite, "order": "C"}
-        return validate_data(self, X, reset=reset, dtype=float, **checks)
-
-    def _own_copy(self, X: Any, *, reset: bool) -> Matrix:
-        if self._kind is None:
-            self._unit = 1.0
-            return self._check_foreign(X, reset=reset).copy()
-        source = check_source(self, X, self._workers, reset=reset)
-        matrix = as_matrix(source.X, self._unit)
-        if sparse.issparse(matrix):
-            return matrix.copy()
-        owned = np.empty_like(matrix)
-        self._workers.run(
-            lambda start, stop: np.copyto(owned[start:stop], matrix[start:stop]),
-            len(matrix),
-            0.5 * matrix.shape[1],
-        )
-        return owned
-
     @property
     def _classes(self) -> list[Array]:
         return self.classes_ if self.outputs_2d_ else [self.classes_]
@@ -248,7 +226,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
         labels = as_labels(y, multi_output=True)
         require_length(labels, n_rows)
         columns = labels.reshape(n_rows, -1).T
-        known = [None] * len(columns) if reset else self._classes
+        known: list[Any] = [None] * len(columns) if reset else self._classes
         if len(known) != len(columns):
             raise ValueError(f"y has {len(columns)} outputs, but it had {len(known)}.")
         if labels.ndim == 1 or declared is None:
@@ -259,7 +237,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
             classes.append(extend_classes(known[output], seen, declared[output]))
             codes[:, output] = classes[output].searchsorted(seen)[local]
         if not reset and list(map(len, known)) != list(map(len, classes)):
-            moves = list(map(np.searchsorted, classes, known))
+            moves = [new.searchsorted(old) for new, old in zip(classes, known, strict=True)]
 
             def renumber(old: Batch) -> Batch:
                 moved = [move[column] for move, column in zip(moves, old.codes.T, strict=True)]
@@ -271,22 +249,8 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
         return codes
 
     def _prepare(self) -> None:
+        super()._prepare()
         self._voters: list[Any] = []  # filled on first use, so a batch costs only its size
-        self._foreign = None
-        if self._kind is None:
-            params = dict(self.effective_metric_params_)
-            self._foreign = ForeignSearch(
-                self._index.batch().X,
-                self._index.row_weights > 0,
-                n_neighbors=1,
-                algorithm=self.algorithm,
-                leaf_size=self.leaf_size,
-                metric=self.effective_metric_,
-                p=params.pop("p") if self.effective_metric_ == "minkowski" else 2,
-                metric_params=params or None,
-                # scikit-learn's Mahalanobis distance gives wrong results on several threads.
-                n_jobs=1 if self.effective_metric_ == "mahalanobis" else self.n_jobs,
-            )
 
     def _ballot(self) -> Ballot:
         if not self._voters:
@@ -298,24 +262,6 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
             )
         rooted = self._kind is not None and is_rooted(self.effective_metric_)
         return Ballot(self._voters, self.weights, rooted)
-
-    def _check_k(self, k: Any, leave_out: bool) -> int:
-        if k is None:
-            k = self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
-        if type(k) is not int or k < 1:
-            rules.integer(1).check("n_neighbors", k)
-        if k > self._index.n_voters - leave_out:
-            raise ValueError(
-                f"Expected n_neighbors {'<' if leave_out else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self._index.n_voters}."
-            )
-        return int(k)
-
-    def _queries(self, X: Any) -> tuple[Matrix, Any]:
-        if X is not None:
-            return check_queries(self, X, self._workers)
-        X = self._index.batch().X
-        return X, as_table(X)
 
     def _poll(self, X: Any, winners_only: bool) -> list[Array]:
         """Return for each output the class probabilities, or just the winners' codes."""
@@ -373,77 +319,6 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
         shares = self._poll(X, False)
         return shares if self.outputs_2d_ else shares[0]
 
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
-    ) -> Any:
-        """Find the nearest training rows. Among equally near ones, earlier rows go first.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
-            Query rows. None finds each training row's neighbours among the others.
-        n_neighbors : int, default=None
-            How many to find, if not the classifier's own number.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            Distances in rising order. Only if `return_distance`.
-        indices : ndarray of shape (n_queries, n_neighbors)
-            Positions of those rows among the training rows held.
-        """
-        self._require_fitted()
-        k = self._check_k(n_neighbors, X is None)
-        if self._foreign and X is None:
-            everyone = np.arange(self.n_samples_fit_)
-            distances, indices = self._foreign.kneighbors_apart(everyone, everyone, k)
-        elif self._foreign:
-            queries = self._check_foreign(X, reset=False)
-            distances, indices = self._foreign.kneighbors(queries, k)
-        else:
-            queries, table = self._queries(X)
-            shape = table.n_rows, k
-            distances, indices = np.empty(shape), np.empty(shape, np.int64)
-            following = self._index.copies.following
-
-            def unfold(found: Found, rows: Array) -> None:
-                lists = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)
-                list_rows(found, following, rows if X is None else NO_ROWS, *lists)
-                distances[rows] = in_user_units(lists[0], self.effective_metric_, self._unit)
-                indices[rows] = lists[1]
-
-            self._index.search(queries, table, k + (X is None), unfold, self._workers)
-        return (distances, indices) if return_distance else indices
-
-    def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
-    ) -> Any:
-        """Return the result of `kneighbors` as a sparse matrix.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_queries, n_features), default=None
-            As in `kneighbors`.
-        n_neighbors : int, default=None
-            As in `kneighbors`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Whether the entries are ones or distances.
-
-        Returns
-        -------
-        graph : CSR matrix of shape (n_queries, n_samples_fit)
-            Row i has an entry for each neighbour of query i.
-        """
-        rules.one_of("connectivity", "distance").check("mode", mode)
-        distances, indices = self.kneighbors(X, n_neighbors)
-        if mode == "connectivity":
-            distances[:] = 1
-        starts = np.arange(0, indices.size + 1, indices.shape[1])
-        shape = len(indices), self.n_samples_fit_
-        return sparse.csr_matrix((distances.ravel(), indices.ravel(), starts), shape)
-
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         if self.__sklearn_is_fitted__():
@@ -451,7 +326,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, Estimator):
         return state
 
     def _restore(self) -> None:
-        X, codes, weights = vars(self).pop("_rows")
+        X, codes, weights = self.__dict__.pop("_rows")
         n_rows, n_classes = self.n_samples_fit_, list(map(len, self._classes))
         require_array("the label codes", codes, "i", n_rows, len(n_classes))
         require_array("the vote weights", weights, "f", n_rows)

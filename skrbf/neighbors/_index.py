@@ -195,7 +195,8 @@ class Index:
                 consume(found, rows)
                 return
             fits = found.counts <= capacity
-            consume(Found(k, floor, *(field[fits] for field in found[2:])), rows[fits])
+            done = Found(k, floor, found.distances[fits], found.ids[fits], found.counts[fits])
+            consume(done, rows[fits])
             rows, step = rows[~fits], max(_LIST_ITEMS // needed, 1)
             for start in range(0, len(rows), step):
                 search_rows(rows[start : start + step], needed)

@@ -38,8 +38,8 @@ class Ballot(NamedTuple):
                     "weights must return finite, non-negative numbers in the shape of the "
                     f"distances, {distances.shape}."
                 )
-            lists = (np.ascontiguousarray(field[:, :k]) for field in found[2:4])
-            found = Found(k, found.floor, *lists, np.minimum(found.counts, k))
+            ids, counts = found.ids[:, :k].copy(), np.minimum(found.counts, k)
+            found = Found(k, found.floor, distances.copy(), ids, counts)
         elif self.weights == "distance":
             weighting = kernels.INVERSE_ROOT if self.rooted else kernels.INVERSE
         results = []

@@ -10,14 +10,15 @@ from .._core import parameters as rules
 from .._core.block import Array, Block, as_matrix, dense, join
 from .._core.estimator import Estimator, require_array, row_wise
 from .._core.labels import require_length, require_targets
-from .._core.sample import Sample
 from .._core.source import Source
+from .._core.threads import SERIAL
 from .._core.validation import check_queries, check_source, check_weights
 from ..cluster._linkage import LINKAGES
 from ._centers import WIDTH_RULES
+from ._examples import Targets, prepare_examples, sample_rows
 from ._reservoir import thin
 from ._space import Space
-from ._train import Network, Recipe, Targets, Trainer, sample_rows
+from ._train import SMALL_NETWORK, Network, Recipe, Trainer
 from ._units import Head, HiddenLayer, Units, forward
 
 _MAX_UNITS = 20_000  # their Gram matrix takes 3 GB
@@ -197,7 +198,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         require_targets(self, y)
         source = check_source(self, X, self._workers, reset=reset)
         if reset:
-            vars(self).pop("_kept", None)
+            self.__dict__.pop("_kept", None)
         return source.replace(
             weights=check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
         )
@@ -210,32 +211,32 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """Return the source under class weights, its targets, and how to undo both."""
         raise NotImplementedError
 
-    def _sample(self, source: Source, *, by_class: bool) -> tuple[Source, Targets, Sample, Block]:
-        source, targets, undo = self._weigh(source, by_class=by_class)
-        sample = sample_rows(source, targets, self._recipe(), self._workers)
-        return source, targets, sample, undo(sample.block)
+    def _stream(self, batch: Source, n_units: int) -> Block:
+        """Return the rows kept from before, and those of `batch`, a sample if it is large."""
+        if not self.stream_memory or (hasattr(self, "_kept") and not len(self._kept[1])):
+            raise ValueError("partial_fit needs stream_memory above 0, from the first fit on.")
+        batch, targets, undo = self._weigh(batch, by_class=False)
+        rows = undo(sample_rows(batch, targets, n_units, self._workers).block)
+        if not hasattr(self, "_kept"):
+            return rows
+        X, weights, y = self._kept
+        return join([Block.of(X, weights * self.forgetting_factor, y), rows])
 
     def _learn(self, source: Source, *, is_stream: bool) -> Self:
-        """Train on `source`, and in a stream also on the rows kept from before."""
-        if is_stream:
-            if not self.stream_memory:
-                raise ValueError("partial_fit needs stream_memory above 0.")
-            blocks = [self._sample(source, by_class=False)[3]]
-            if hasattr(self, "_kept"):
-                X, weights, y = self._kept
-                if not len(weights):
-                    raise ValueError("This model was fitted with stream_memory=0.")
-                blocks.insert(0, Block.of(X, weights * self.forgetting_factor, y))
-            source = Source.of(kept := join(blocks))
-        source, targets, sample, rows = self._sample(source, by_class=True)
-        recipe = self._recipe()
-        if min(recipe.n_centers or recipe.max_centers, sample.n_distinct) > _MAX_UNITS:
+        recipe, workers = self._recipe(), self._workers
+        n_units = recipe.n_centers or recipe.max_centers
+        stream = self._stream(source, n_units) if is_stream else None
+        source, targets, undo = self._weigh(Source.of(stream) if stream else source, by_class=True)
+        sample = sample_rows(source, targets, n_units, workers)
+        if min(n_units, sample.n_distinct) > _MAX_UNITS:
             raise ValueError(f"A network can have at most {_MAX_UNITS:,} units. Ask for fewer.")
-        with self._workers.blas():
-            network = Trainer(source, sample, targets, recipe, self._unit, self._workers).train()
-        self._record(network)
+        # L-BFGS would magnify the rounding that differs between BLAS thread counts.
+        with (SERIAL if n_units <= SMALL_NETWORK else workers).blas():
+            options = recipe.scaling, recipe.metric, self._unit
+            examples = prepare_examples(source, sample, targets, *options, workers)
+            self._record(Trainer(examples, recipe, workers).train())
         size = min(self.stream_memory, max(2 * self.n_centers_, _MIN_KEPT_ROWS))
-        kept = thin(kept, self.stream_memory) if is_stream else thin(rows, size)
+        kept = thin(stream, self.stream_memory) if stream else thin(undo(sample.block), size)
         self._kept: tuple[Any, Array, Array] = kept.X, kept.weights, kept.y
         self._restore()
         return self

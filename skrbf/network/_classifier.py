@@ -13,8 +13,9 @@ from .._core.labels import as_labels, class_weights, encode, extend_classes
 from .._core.source import Source
 from .._core.validation import is_dask
 from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
+from ._examples import Targets
 from ._reservoir import with_class_codes
-from ._train import Network, Targets
+from ._train import Network
 from ._units import Head, softmax
 
 
@@ -85,13 +86,13 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         max_iter: int = 100,
         error_goal: float = 0.0,
         early_stopping: bool = False,
-        per_class: bool | str = "auto",
-        use_priors: bool = True,
-        class_weight: Any = None,
         stream_memory: int = 20_000,
         forgetting_factor: float = 1.0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        per_class: bool | str = "auto",
+        use_priors: bool = True,
+        class_weight: Any = None,
     ) -> None:
         super().__init__(
             n_centers=n_centers,
@@ -217,7 +218,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         if (factors != 1).any():
             source = source.weighted_by_class(factors)
         undo = functools.partial(with_class_codes, class_factors=factors)
-        return source, Targets(totals * factors), undo
+        return source, Targets(np.arange(len(totals)), totals * factors), undo
 
     def _record(self, network: Network) -> None:
         super()._record(network)

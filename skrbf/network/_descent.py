@@ -1,6 +1,7 @@
 """Move centres, widths and output weights together: plain descent, or L-BFGS."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ def half_squared_error(outputs: Array, targets: Array) -> tuple[Array, Array]:
     return np.einsum("ij,ij->i", errors, errors) / 2, errors
 
 
-class LogLoss(NamedTuple):
+@dataclass
+class LogLoss:
     log_priors: Array
 
     def __call__(self, outputs: Array, targets: Array) -> tuple[Array, Array]:

@@ -37,6 +37,10 @@ def typical_distance(rows: Block) -> float:
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
+def _stretches(squares: Array) -> Array:
+    return np.sqrt(squares.clip(0) / (squares.mean() + 1e-300) + _FLOOR)
+
+
 class _Probe(NamedTuple):
     """A fixed network with one wide exponential unit at each row."""
 
@@ -63,7 +67,8 @@ class _Probe(NamedTuple):
         distances = Pairwise(points, DISTANCE, 1 / width)(self.rows.table, workers)
         distances[distances < 1e-5] = np.inf  # a row's own unit has no gradient there
         pulls = np.exp(-distances) / distances * np.sqrt(self.rows.weights)[:, None]
-        points, products = points / width, 0.0
+        points = points / width
+        products = np.zeros(points.shape[1:] * (2 if is_full else 1))
         for part in chunks(self.coef.shape[1], points.size, _GRADIENT_ITEMS):
             coef = self.coef[:, part]
             gradients = dot(pulls, (coef[:, :, None] * points[:, None]).reshape(len(points), -1))
@@ -71,9 +76,10 @@ class _Probe(NamedTuple):
             gradients = gradients.reshape(-1, points.shape[1])
             gradients = dot(gradients, metric) if metric.ndim == 2 else gradients * metric
             products += dot(gradients.T, gradients) if is_full else (gradients**2).sum(axis=0)
-        values, axes = linalg.eigh(products, driver="evd") if is_full else (products, None)
-        roots = np.sqrt(values.clip(0) / (values.mean() + 1e-300) + _FLOOR)
-        return dot(axes * roots, axes.T) if is_full else roots
+        if not is_full:
+            return _stretches(products)
+        values, axes = linalg.eigh(products, driver="evd")
+        return dot(axes * _stretches(values), axes.T)
 
 
 def choose_space(

@@ -11,7 +11,7 @@ from .._core.estimator import fitting, row_wise
 from .._core.source import Source
 from .._core.validation import is_dask
 from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
-from ._train import Targets
+from ._examples import Targets
 
 
 class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
@@ -97,7 +97,7 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         return self._with_targets(source, columns)
 
     def _weigh(self, source: Source, *, by_class: bool) -> tuple[Source, Targets, Any]:
-        return source, Targets(None), lambda block: block
+        return source, Targets(), lambda block: block
 
     @row_wise
     def predict(self, X: Any) -> Array:

@@ -18,7 +18,8 @@ from ._units import HiddenLayer, Units, chunks
 
 _CHUNK_ITEMS = 2**22
 _RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
-_JITTERS = (1e-13, 1e-10, 1e-7, 1e-4)
+_KERNEL_JITTER = 1e-13
+_GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units
 
 
 def dot(a: Array, b: Array) -> Array:
@@ -28,14 +29,14 @@ def dot(a: Array, b: Array) -> Array:
     return blas.dgemm(1.0, left, right, trans_a=flip_left, trans_b=flip_right).T
 
 
-def _cholesky(matrix: Array) -> Array:
+def _cholesky(matrix: Array, jitter: float) -> Array:
     """Factor a Fortran-ordered symmetric matrix in place. Only the lower triangle is valid.
 
     Rounding can make it indefinite; the untouched upper triangle allows another try.
     """
     diagonal = matrix.diagonal().copy()
-    for jitter in _JITTERS:
-        np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1e-100)
+    for growth in (1, 1e3, 1e6, 1e9):
+        np.fill_diagonal(matrix, diagonal * (1 + growth * jitter) + 1e-100)
         factor, info = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=False)
         if not info:
             return factor
@@ -56,7 +57,7 @@ def kernel_ridge(
     """Solve for one unit at each row. Also return the last rows' leave-one-out outputs."""
     kernel = HiddenLayer(units)(rows.table, workers).T
     np.fill_diagonal(kernel, 1 + alpha / rows.weights.clip(1e-100))
-    factor = _cholesky(kernel)
+    factor = _cholesky(kernel, _KERNEL_JITTER)
     coef = lapack.dpotrs(factor, rows.y, lower=True)[0]
     # The trailing block of the inverse depends only on the trailing block of the factor.
     last = slice(-n_scored, None)
@@ -121,7 +122,7 @@ def ridge(
             gram.T[part] += alpha * layer(as_table(units.centers[part]), workers)
     else:
         gram[np.diag_indices(n_units)] += alpha
-    factor = _cholesky(gram)
+    factor = _cholesky(gram, _GRAM_JITTER)
     coef = lapack.dpotrs(factor, system[:, n_units:], lower=True)[0]
     activations = layer(scored.table, workers)
     residuals = scored.y - dot(activations, coef)

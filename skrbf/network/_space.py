@@ -11,7 +11,7 @@ from .._core.sample import Sample
 from .._kernels.pairwise import PRODUCT
 
 _STATISTICS_ITEMS = 2**23
-_SHARED_UNIT_FEATURES = 256  # this many columns are usually pixels, words or embeddings
+_WIDE = 256  # this many columns are usually pixels, words or embeddings
 _ROBUST_LIMIT = 1e6  # sentinels end up here: far from all rows, yet harmless in sums
 
 
@@ -36,7 +36,8 @@ class Space:
         return values
 
     def transform(self, X: Matrix) -> Matrix:
-        if isinstance(X, np.ndarray) or self._mix or self.offset.all():
+        # Narrow sparse rows go the dense way, which gives them the very same result.
+        if isinstance(X, np.ndarray) or self._mix or X.shape[1] < _WIDE:
             X = X if isinstance(X, np.ndarray) else X.toarray()
             rows = self._place(X - self.offset, slice(None))
             return self._mix(as_table(rows)) if self._mix else rows
@@ -82,7 +83,7 @@ def candidate_spaces(sample: Sample, head: Block, scaling: str | None, unit: flo
     spreads, limit = [span], np.inf
     if scaling == "robust":
         spreads, limit = _robust_spreads(ordered, span), _ROBUST_LIMIT
-        if width >= _SHARED_UNIT_FEATURES and span.any():
+        if width >= _WIDE and span.any():
             spreads.append(np.full(width, np.median(spreads[1][span > 0])))
     elif scaling == "standard":
         spreads = [_deviation(sample.block, offset, np.where(span > 0, span, filler))]
