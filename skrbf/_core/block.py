@@ -95,6 +95,7 @@ class Block(NamedTuple):
     table: Table
     weights: Array
     y: Any = None  # class codes, or targets of shape (n_rows, n_outputs)
+    screen: Any = None  # see `nearest.screened`
 
     @classmethod
     def of(cls, X: Matrix, weights: Array | None = None, y: Any = None) -> "Block":
@@ -135,7 +136,7 @@ def widest(magnitudes: list[tuple[float, float]]) -> tuple[float, float]:
     return float(least.min()), float(most.max())
 
 
-def find_middle(table: Table, n_picked: int = 15) -> tuple[Array, float]:
-    """Return a point amid dense rows, and a scale for them, that outliers do not move."""
+def find_middle(table: Table) -> tuple[Array, float, float]:
+    """Return a point amid dense rows, and the distances of a typical and a far one from it."""
     origin = np.empty(table.n_features)
-    return origin, kernels.find_middle(table, np.empty(n_picked), origin)
+    return origin, *kernels.find_middle(table, np.empty(64), origin)

@@ -1,45 +1,74 @@
 """The exactly nearest of a few centres, for each row."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .._kernels import lloyd as kernels
-from .._kernels.lloyd import Centers
-from .._kernels.screen import Frame, rounding_margin
-from .._kernels.simd import SINGLE_LANES
+from .._kernels import assign as kernels
+from .._kernels.assign import Centers, Work
+from .._kernels.pairwise import SQUARED_DISTANCE
+from .._kernels.simd import PAIR_LANES
 from .._kernels.table import SPARSE, Table
-from .._kernels.tiles import TILE_ROWS
-from .block import Array, aligned_zeros, as_table, find_middle, round_up, row_items
+from .block import Array, Block, aligned_zeros, as_matrix, as_table, row_items
+from .pairwise import Pairwise
+from .screen import Screen, choose_frame, shrink
 from .threads import Workers
 
-_BAND_ROWS = 16  # rows that reuse a panel while it is in the cache
+_KEPT_ITEMS = 2**26  # a block's copies take at most 128 MB
+_CHUNK_ITEMS = 2**19  # copies that are not kept stay in the cache
 
 
-def choose_frame(centers: Array, is_sparse: bool) -> Frame:
-    origin, scale = find_middle(as_table(centers), 7)
-    if is_sparse:  # shifting would fill the rows in
-        origin[:] = 0
-    return Frame(origin, scale, rounding_margin(centers.shape[1]))
+def screened(block: Block, workers: Workers) -> Block:
+    """Return the block, ready to be assigned many times."""
+    table = block.table
+    if block.screen or table.storage == SPARSE or table.n_rows * table.n_features > _KEPT_ITEMS:
+        return block
+    return block._replace(screen=Screen.kept(table, workers))
 
 
-def pack(centers: Array, frame: Frame, previous: Array | None = None) -> Centers:
-    """Prepare C-ordered float64 centres for the kernels."""
-    n_centers, width = centers.shape
-    n_slots = round_up(n_centers, SINGLE_LANES)
-    numbers = np.empty((3, n_centers))
-    packed = Centers(
-        as_table(centers),
-        numbers[0],
-        frame,
-        aligned_zeros(n_slots * width, np.float32),
-        np.empty(n_slots, np.float32),
-        numbers[1],
-        numbers[2],
-    )
-    copy = np.empty((1, width), np.float32)
-    kernels.pack_centers(packed, centers if previous is None else previous, copy)
-    return packed
+def describe(centers: Array, previous: Array | None = None) -> Centers:
+    """Prepare C-ordered float64 centres, which have moved from `previous`."""
+    norms, decays = np.empty(len(centers)), np.empty(len(centers))
+    kernels.describe_centers(centers, centers if previous is None else previous, norms, decays)
+    return Centers(as_table(centers), norms, decays)
+
+
+def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Callable[[Work], int]:
+    frame, kept = screen or Screen(choose_frame(table), None)
+    negated = shrink(centers, np.arange(centers.n_rows), frame, -1.0)
+    n_lines, depth = len(negated.pairs) + 4, negated.pairs.shape[1]
+
+    def assign(work: Work) -> int:
+        copies = kept or shrink(table, work.rows, frame)
+        lines = aligned_zeros((depth + n_lines) * PAIR_LANES, np.int32)
+        return kernels.assign_dense(
+            table,
+            centers,
+            frame,
+            negated.pairs,
+            negated.halves,
+            copies.pairs,
+            copies.halves,
+            work.rows if kept else np.arange(len(work.rows)),
+            work,
+            lines[: depth * PAIR_LANES],
+            lines[depth * PAIR_LANES :].reshape(n_lines, PAIR_LANES),
+            np.empty((2, PAIR_LANES)),
+        )
+
+    return assign
+
+
+def _sparse_assigner(table: Table, centers: Table) -> Callable[[Work], int]:
+    points = centers.doubles.reshape(centers.n_rows, -1)
+    targets = Pairwise(points, SQUARED_DISTANCE).targets
+    # Centres that are single rows tie for every row that shares no column with them.
+    if 20 * np.count_nonzero(points) < points.size:
+        centers = as_table(as_matrix(sparse.csr_array(points)))
+    n_slots = len(targets.factors)
+    return lambda work: kernels.assign_sparse(table, centers, targets, work, np.empty(n_slots))
 
 
 class Assignment(NamedTuple):
@@ -52,46 +81,38 @@ class Assignment(NamedTuple):
     def blank(cls, n_rows: int) -> "Assignment":
         labels = np.empty(n_rows, np.int32)
         labels[:] = -1
-        return cls(labels, np.zeros(n_rows, np.float32))
+        return cls(labels, np.zeros(n_rows))
 
     def update(
-        self, table: Table, centers: Centers, workers: Workers, label: str = ""
-    ) -> list[Any]:
+        self,
+        table: Table,
+        screen: Screen | None,
+        centers: Centers,
+        workers: Workers,
+        label: str = "",
+    ) -> list[tuple[Array, Array]]:
         """Reassign in place. Return the rows that moved and their old labels, by chunk."""
         if table.n_features != centers.table.n_features:
             raise ValueError(
                 f"The centres have {centers.table.n_features} columns, "
                 f"but the rows have {table.n_features}."
             )
-        n_slots, width = len(centers.biases), table.n_features
+        n_centers, n_items = centers.table.n_rows, row_items(table)
         if table.storage == SPARSE:
-            margin = rounding_margin(int(np.diff(table.starts).max()))
-            width, wide = 0, centers.frame.margin
-            if margin < wide:  # a sparse row adds up fewer terms than the biases allow for
-                biases = centers.biases.copy()
-                biases[: len(centers.sizes)] = (1 - margin) * centers.sizes
-                frame = centers.frame._replace(margin=margin)
-                centers = centers._replace(frame=frame, biases=biases)
+            assign = _sparse_assigner(table, centers.table)
+            row_ns = 30 + n_centers + n_items * (2 + 0.2 * n_centers)
+        else:
+            assign = _dense_assigner(table, screen, centers.table)
+            row_ns = 5 + 0.08 * n_centers + n_items * (0.2 + 0.01 * n_centers)
 
         def reassign(start: int, stop: int) -> tuple[Array, Array]:
-            height = min(round_up(stop - start, TILE_ROWS), _BAND_ROWS)
-            moves = np.empty((2, stop - start), np.int32)
-            n_moved = kernels.assign(
-                table,
-                centers,
-                start,
-                stop,
-                *self,
-                moves[0],
-                moves[1],
-                np.zeros((height, width), np.float32),
-                np.empty((height, n_slots), np.float32),
-                np.empty(height),
-            )
-            return moves[0, :n_moved], moves[1, :n_moved]
+            rows, old = np.empty(stop - start, np.int64), np.empty(stop - start, np.int32)
+            n_unsure = kernels.list_unsure(self.labels, self.gaps, centers.decays, start, rows)
+            n_moved = n_unsure and assign(Work(rows[:n_unsure], old, self.labels, self.gaps))
+            return rows[:n_moved], old[:n_moved]
 
-        row_ns = 10 + row_items(table) * (0.3 + 0.01 * n_slots) + 0.03 * n_slots
-        return workers.run(reassign, table.n_rows, row_ns, label=label)
+        max_chunk = table.n_rows if screen else int(_CHUNK_ITEMS // n_items) + PAIR_LANES
+        return workers.run(reassign, table.n_rows, row_ns, max_chunk=max_chunk, label=label)
 
 
 def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> Array:
@@ -105,24 +126,21 @@ def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> 
     return distances
 
 
-def _pack_for(table: Table, centers: Array) -> Centers:
-    centers = np.ascontiguousarray(centers, float)
-    return pack(centers, choose_frame(centers, table.storage == SPARSE))
-
-
-def nearest_labels(table: Table, centers: Array, workers: Workers, label: str = "") -> Array:
+def nearest_labels(
+    table: Table, centers: Array, workers: Workers, screen: Screen | None = None, label: str = ""
+) -> Array:
     assignment = Assignment.blank(table.n_rows)
-    assignment.update(table, _pack_for(table, centers), workers, label)
+    described = describe(np.ascontiguousarray(centers, float))
+    assignment.update(table, screen, described, workers, label)
     return assignment.labels
 
 
-def nearest(table: Table, centers: Array, workers: Workers) -> tuple[Array, Array]:
+def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Array]:
     """Return each row's nearest centre, and its squared distance to it."""
-    packed, assignment = _pack_for(table, centers), Assignment.blank(table.n_rows)
-    assignment.update(table, packed, workers)
-    return assignment.labels, measure(table, packed, assignment.labels, workers)
+    labels = nearest_labels(block.table, centers, workers, block.screen)
+    described = describe(np.ascontiguousarray(centers, float))
+    return labels, measure(block.table, described, labels, workers)
 
 
 def distances_to_point(table: Table, point: Array, workers: Workers) -> Array:
-    labels = np.zeros(table.n_rows, np.int32)
-    return measure(table, _pack_for(table, point[None]), labels, workers)
+    return measure(table, describe(point[None]), np.zeros(table.n_rows, np.int32), workers)

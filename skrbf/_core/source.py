@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .block import Array, Block, Matrix, as_matrix
+from .nearest import screened
+from .threads import Workers
 
 T = TypeVar("T")
 
@@ -40,7 +42,6 @@ class Source:
     ) -> None:
         self.X, self.weights, self.y, self.unit = X, weights, y, unit
         self.n_rows, self.n_features = X.shape
-        self.is_sparse = hasattr(X, "nnz")
         self._blocks: list[Block] | None = None
         self._streams = is_mapped(X) and not (
             X.flags.c_contiguous and X.dtype in ("f4", "f8") and unit == 1
@@ -85,6 +86,11 @@ class Source:
         if self._blocks is None:
             self._blocks = list(self._read())
         return self._blocks
+
+    def keep_screen(self, workers: Workers) -> None:
+        """Speed up repeated assignments, if the rows are one block in this process."""
+        if self.is_local and not self._streams and len(self.blocks()) == 1:
+            self._blocks = [screened(self.blocks()[0], workers)]
 
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         """Return ``function(block, *args)`` for each block."""

@@ -62,7 +62,7 @@ def _exp(x: Any) -> Any:
 
 
 @helper
-def _sparse_line(table: Table, row: int, targets: Targets, first: int) -> Any:
+def sparse_line(table: Table, row: int, targets: Targets, first: int) -> Any:
     norms = load_line(targets.squared_norms, first)
     products, size = full_like(norms, 0.0), 0.0
     start, stop = span(table, row)
@@ -103,7 +103,7 @@ def pairwise(
             panel, factors = first // DOUBLE_LANES, load_line(targets.factors, first)
             for slot in range(height):
                 if table.storage == SPARSE:
-                    line = _sparse_line(table, start + top + slot, targets, first)
+                    line = sparse_line(table, start + top + slot, targets, first)
                 else:
                     if slot % TILE_ROWS == 0:
                         if targets.measure == PRODUCT:

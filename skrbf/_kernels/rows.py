@@ -3,8 +3,9 @@
 import numpy as np
 
 from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, HashBuffer, IntBuffer, Ints, helper, kernel
-from .table import SPARSE, Table, column_at, item, power_below, span, two_sum
+from .table import SPARSE, Table, column_at, item, span, two_sum
 
+_MEDIAN_ROWS = 9
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -132,23 +133,25 @@ def _insert_sorted(values: DoubleBuffer, size: int, value: float) -> None:
 
 
 @kernel
-def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> float:
-    """Write the column medians of ``len(scratch)`` evenly spread dense rows.
+def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> tuple[float, float]:
+    """Write the column medians of a few evenly spread dense rows.
 
-    Return the power of two that scales their typical distance from it to about 1.
+    Return the median and the 95th percentile of ``len(scratch)`` rows' distances from it.
     """
-    n_picked, width = min(len(scratch), table.n_rows), table.n_features
+    n_picked, width = min(_MEDIAN_ROWS, table.n_rows), table.n_features
     step = table.n_rows // n_picked * width
     for column in range(width):
         for pick in range(n_picked):
             _insert_sorted(scratch, pick, item(table, pick * step + column))
         origin[column] = scratch[n_picked // 2]
-    n_apart = 0
+    n_picked, n_apart = min(len(scratch), table.n_rows), 0
     for pick in range(n_picked):
-        reach = 0.0
+        at, size = pick * table.n_rows // n_picked * width, 0.0
         for column in range(width):
-            reach = max(reach, abs(item(table, pick * step + column) - origin[column]))
-        if reach > 2.0**-500:
-            _insert_sorted(scratch, n_apart, reach)
+            size += (item(table, at + column) - origin[column]) ** 2
+        if size > 2.0**-1000:
+            _insert_sorted(scratch, n_apart, np.sqrt(size))
             n_apart += 1
-    return 1 / power_below(scratch[(n_apart - 1) // 2]) if n_apart else 1.0
+    if not n_apart:
+        return 1.0, 1.0
+    return scratch[(n_apart - 1) // 2], scratch[n_apart * 19 // 20]

@@ -8,19 +8,18 @@ from .heap import Found, offer
 from .jit import (
     DoubleBuffer,
     IntBuffer,
+    IntBuffer2D,
+    Ints,
+    Ints2D,
     LongBuffer,
     Longs,
-    SingleBuffer,
-    SingleBuffer2D,
     helper,
     kernel,
 )
-from .screen import UNDERFLOW, Frame, pack_row, shrink_row
-from .simd import DOUBLE_LANES, SINGLE_LANES, bits, full_like, load_line, lowest_bit, store
-from .table import ABSOLUTES, PRODUCTS, Table, dense_sum, exact_sum, mixed_sum, power_below, span
+from .screen import UNREACHED, Frame
+from .simd import DOUBLE_LANES, PAIR_LANES, bits, full_like, load_line, lowest_bit, store
+from .table import ABSOLUTES, PRODUCTS, SPARSE, Table, dense_sum, mixed_sum, power_below, span
 from .tiles import TILE_ROWS, absolute_tile, any_within, product_tile, store_tile
-
-_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 class Points(NamedTuple):
@@ -35,8 +34,8 @@ class Panels(NamedTuple):
     """Dense training rows, packed for tiles."""
 
     ids: LongBuffer  # the row in each slot
-    values: SingleBuffer
-    biases: SingleBuffer  # infinite in the padding
+    pairs: IntBuffer
+    biases: IntBuffer  # half the squared norms, or 0 for ABSOLUTES
 
 
 class Postings(NamedTuple):
@@ -53,7 +52,10 @@ class Postings(NamedTuple):
 @kernel
 def square_norms(table: Table, start: int, stop: int, out: DoubleBuffer) -> None:
     for row in range(start, stop):
-        out[row] = exact_sum(np.int64(PRODUCTS), table, row, table, row)
+        if table.storage == SPARSE:
+            out[row] = mixed_sum(np.int64(PRODUCTS), table, row, table, row)
+        else:
+            out[row] = dense_sum(np.int64(PRODUCTS), table, row, table, row)
 
 
 @helper
@@ -81,57 +83,32 @@ def _distance(exact: float, a: Points, row: int, b: Points, other: int) -> float
 
 
 @helper
-def _screen_bound(points: Points, bound: float, scale: float) -> float:
-    """Express a distance in the screen's terms."""
+def _screen_bound(points: Points, bound: float) -> float:
+    """Express a cosine distance as a squared distance between unit rows."""
     if points.kind == PRODUCTS:  # |u - v|^2 = 2 (1 - cos), up to rounding of the norms
-        bound = 2 * bound + (points.table.n_features + 16) * 2.0**-49
-    return bound * scale if points.kind == ABSOLUTES else bound * scale * scale
+        return 2 * bound + (points.table.n_features + 16) * 2.0**-49
+    return bound
 
 
 @kernel
-def shrink_rows(
-    points: Points, rows: Longs, frame: Frame, out: SingleBuffer2D, biases: DoubleBuffer
-) -> None:
-    """Write the rows' float32 copies, and what each adds to a lower bound."""
-    for slot in range(len(rows)):
-        row = rows[slot]
-        size = shrink_row(points.table, row, _factor(points, row), frame, out, slot)
-        if points.kind == ABSOLUTES:  # sqrt(d) |z| bounds the sum of magnitudes
-            biases[slot] = -frame.margin * np.sqrt(size * out.shape[1])
-        else:
-            biases[slot] = (1 - frame.margin) * size
-
-
-@kernel
-def project_rows(
-    rows: SingleBuffer2D, basis: SingleBuffer, out: SingleBuffer2D, biases: DoubleBuffer
-) -> None:
-    """Multiply rows by a basis packed in panels, and add their new ``|z|^2`` to `biases`."""
+def project_rows(copies: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
+    """Multiply copies by a basis packed in panels."""
     depth = out.shape[1]
-    zeros = full_like(load_line(basis, 0), 0.0)
-    for panel in range(depth // SINGLE_LANES):
-        for row in range(0, len(rows), TILE_ROWS):
-            tile = product_tile(zeros, rows, row, basis, panel)
-            store_tile(tile, out, row * depth + panel * SINGLE_LANES, depth)
-    for row in range(len(biases)):
-        size = 0.0
-        for column in range(depth):
-            size += np.float64(out[row, column]) ** 2
-        biases[row] += size
-
-
-@kernel
-def pack_rows(
-    rows: SingleBuffer2D, n_rows: int, factor: float, panels: SingleBuffer, first_slot: int
-) -> None:
-    for row in range(n_rows):
-        pack_row(rows, row, factor, panels, first_slot + row)
+    zeros = full_like(load_line(basis, 0), 0)
+    for panel in range(depth // PAIR_LANES):
+        for row in range(0, len(copies), TILE_ROWS):
+            tile = product_tile(zeros, copies, row, basis, panel)
+            store_tile(tile, out, row * depth + panel * PAIR_LANES, depth)
 
 
 @helper
-def _limit(points: Points, bound: float, scale: float, bias: float) -> float:
-    limit = _screen_bound(points, bound, scale) * (1 + 2.0**-20) - bias + UNDERFLOW
-    return min(limit, _LARGEST_SINGLE)
+def _limit(points: Points, bound: float, frame: Frame, half: int) -> int:
+    """Return the highest score that a row within `bound` of a query can have."""
+    if points.kind == ABSOLUTES:
+        limit = bound * frame.scale + frame.slack
+    else:
+        limit = (np.sqrt(_screen_bound(points, bound)) * frame.scale + frame.slack) ** 2 / 2 - half
+    return int(min(limit + 1, UNREACHED))
 
 
 @kernel
@@ -139,40 +116,41 @@ def scan_panels(
     train: Points,
     panels: Panels,
     first_id: int,
-    scale: float,
+    frame: Frame,
     queries: Points,
     rows: Longs,
-    copies: SingleBuffer2D,
-    biases: DoubleBuffer,
+    copies: Ints2D,
+    halves: Ints,
     found: Found,
-    limits: SingleBuffer,
-    scratch: SingleBuffer,
+    limits: IntBuffer,
+    scratch: IntBuffer,
 ) -> None:
-    """Offer each query the dense rows that its float32 copy cannot rule out."""
+    """Offer each query the dense rows that its copy cannot rule out."""
     for query in range(len(rows)):
-        limits[query] = _limit(train, found.distances[query, 0], scale, biases[query])
-    for panel in range(len(panels.biases) // SINGLE_LANES):
-        initial = load_line(panels.biases, panel * SINGLE_LANES)
+        limits[query] = _limit(train, found.distances[query, 0], frame, halves[query])
+    for panel in range(len(panels.biases) // PAIR_LANES):
+        initial = load_line(panels.biases, panel * PAIR_LANES)
+        in_use = (1 << min(len(panels.ids) - panel * PAIR_LANES, PAIR_LANES)) - 1
         for top in range(0, len(rows), TILE_ROWS):
             if train.kind == ABSOLUTES:
-                tile = absolute_tile(initial, copies, top, panels.values, panel)
+                tile = absolute_tile(initial, copies, top, panels.pairs, panel)
             else:
-                tile = product_tile(initial, copies, top, panels.values, panel)
+                tile = product_tile(initial, copies, top, panels.pairs, panel)
             if not any_within(tile, limits, top):
                 continue
-            store_tile(tile, scratch, 0, SINGLE_LANES)
+            store_tile(tile, scratch, 0, PAIR_LANES)
             for query in range(top, min(top + TILE_ROWS, len(rows))):
-                line = load_line(scratch, (query - top) * SINGLE_LANES)
-                left = -1
+                line = load_line(scratch, (query - top) * PAIR_LANES)
+                left = in_use
                 while left & bits(line <= limits[query]):
                     left &= bits(line <= limits[query])
-                    other = panels.ids[panel * SINGLE_LANES + lowest_bit(left)]
+                    other = panels.ids[panel * PAIR_LANES + lowest_bit(left)]
                     left &= left - 1
                     row = rows[query]
                     exact = dense_sum(train.kind, queries.table, row, train.table, other)
                     distance = _distance(exact, queries, row, train, other)
                     bound = offer(found, query, distance, first_id + other)
-                    limits[query] = _limit(train, bound, scale, biases[query])
+                    limits[query] = _limit(train, bound, frame, halves[query])
 
 
 @kernel
@@ -205,7 +183,7 @@ def scan_postings(
                     common = value * posted
                 shared[np.uintp(postings.slots[np.uintp(entry)])] += common
         bias = (1 - postings.margin) * size
-        limit = min(_screen_bound(train, found.distances[query, 0], 1.0) - bias, 1e308)
+        limit = min(_screen_bound(train, found.distances[query, 0]) - bias, 1e308)
         for slot in range(0, len(shared), DOUBLE_LANES):
             line = load_line(postings.biases, slot) - load_line(shared, slot) * 2.0
             store(shared, slot, full_like(line, 0.0))
@@ -217,4 +195,4 @@ def scan_postings(
                 exact = mixed_sum(train.kind, table, row, train.table, other)
                 distance = _distance(exact, queries, row, train, other)
                 bound = offer(found, query, distance, first_id + other)
-                limit = min(_screen_bound(train, bound, 1.0) - bias, 1e308)
+                limit = min(_screen_bound(train, bound) - bias, 1e308)

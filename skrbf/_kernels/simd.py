@@ -3,11 +3,13 @@
 Widths are logical: LLVM splits a vector over whatever registers the CPU has. Layouts
 and summation orders are therefore the same on AVX-512, AVX2 and NEON.
 
-Vectors support ``+ - * / < <=`` and ``abs``; a scalar on the right is broadcast.
+Float vectors support ``+ - * / < <=`` and ``abs``, and integer ones ``+ < <=``. A scalar on
+the right is broadcast.
 """
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -17,7 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LINE_BYTES = 128
-SINGLE_LANES = LINE_BYTES // 4
+PAIR_LANES = LINE_BYTES // 4
 DOUBLE_LANES = LINE_BYTES // 8
 
 _I32 = ir.IntType(32)
@@ -75,19 +77,30 @@ def emit_address(
     return builder.bitcast(builder.gep(struct.data, [at]), kind.as_pointer())
 
 
+def _is_integer(vector: Any) -> bool:
+    return isinstance(vector.type.element, ir.IntType)
+
+
+def emit_compare(relation: str, builder: Any, a: Any, b: Any) -> Any:
+    return (builder.icmp_signed if _is_integer(a) else builder.fcmp_ordered)(relation, a, b)
+
+
+def _emit_add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b) if _is_integer(a) else builder.fadd(a, b)
+
+
 def emit_minimum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    return builder.select(emit_compare("<", builder, a, b), a, b)
 
 
 def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.select(emit_compare(">", builder, a, b), a, b)
 
 
-def _emit_convert(context: Any, builder: Any, value: Any, have: Any, want: Any) -> Any:
-    if have == want:
-        return value
-    convert = builder.fpext if want == types.float64 else builder.fptrunc
-    return convert(value, ir.VectorType(context.get_value_type(want), value.type.count))
+def emit_alternate(builder: Any, vector: Any) -> list[Any]:
+    """Return the even lanes and the odd ones."""
+    halves = (_indices(range(first, vector.type.count, 2)) for first in (0, 1))
+    return [builder.shuffle_vector(vector, vector, half) for half in halves]
 
 
 def _lanewise(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -124,15 +137,15 @@ def _define_operator(function: Any, emit: Any, compares: bool = False) -> None:
 
 
 for _name, _emit in {
-    "add": ir.IRBuilder.fadd,
+    "add": _emit_add,
     "sub": ir.IRBuilder.fsub,
     "mul": ir.IRBuilder.fmul,
     "truediv": ir.IRBuilder.fdiv,
 }.items():
     _define_operator(getattr(operator, _name), _emit)
     _define_operator(getattr(operator, f"i{_name}"), _emit)
-_define_operator(operator.lt, lambda ir, a, b: ir.fcmp_ordered("<", a, b), True)
-_define_operator(operator.le, lambda ir, a, b: ir.fcmp_ordered("<=", a, b), True)
+_define_operator(operator.lt, partial(emit_compare, "<"), True)
+_define_operator(operator.le, partial(emit_compare, "<="), True)
 type_callable(abs)(lambda context: lambda a: a if isinstance(a, Vector) else None)
 lower_builtin(abs, Vector)(_lanewise(lambda builder, a: emit_call("fabs", builder, a)))
 
@@ -148,7 +161,7 @@ def _loader(choose_type: Callable[[Any], Vector]) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             address = emit_address(context, builder, array, values[0], values[1], vector.width)
             value = builder.load(address, align=4)
-            return _emit_convert(context, builder, value, array.dtype, vector.dtype)
+            return builder.fpext(value, context.get_value_type(vector))
 
         return vector(array, types.int64), codegen
 
@@ -163,8 +176,7 @@ load_octet = _loader(lambda dtype: Vector(types.float64, 8))  # widens float32
 def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = emit_address(context, builder, array, values[0], values[1], vector.width)
-        value = _emit_convert(context, builder, values[2], vector.dtype, array.dtype)
-        builder.store(value, address, align=4)
+        builder.store(values[2], address, align=4)
 
     return types.void(array, types.int64, vector), codegen
 

@@ -115,13 +115,6 @@ def mixed_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
 
 
 @helper
-def exact_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
-    if a.storage == SPARSE or b.storage == SPARSE:
-        return mixed_sum(kind, a, row, b, other)
-    return dense_sum(kind, a, row, b, other)
-
-
-@helper
 def distance_to_point(table: Table, row: int, points: Table, point: int, norm: float) -> float:
     """Return a row's squared distance to a dense point of squared norm `norm`.
 

@@ -3,6 +3,9 @@
 A *panel* is one SIMD line of points, transposed: coordinate 0 of each point, then
 coordinate 1, and so on. A *tile* is a tuple of `TILE_ROWS` lines of running sums. Each
 sum adds its terms in column order, so the tile's height never changes a result.
+
+Items are float64, or 32-bit pairs of 16-bit integers, which x86 multiplies twice as fast
+as float32.
 """
 
 from collections.abc import Callable
@@ -11,12 +14,22 @@ from typing import Any
 
 import llvmlite.binding
 import numba
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import helper
-from .simd import LINE_BYTES, emit_address, emit_bits, emit_call, emit_splat, load_line
+from .simd import (
+    LINE_BYTES,
+    emit_address,
+    emit_alternate,
+    emit_bits,
+    emit_call,
+    emit_compare,
+    emit_splat,
+    load_line,
+)
 
 
 def _has_avx512() -> bool:
@@ -28,6 +41,8 @@ def _has_avx512() -> bool:
 
 # A tile takes half of the vector registers, on AVX-512, AVX2 and NEON alike.
 TILE_ROWS = 8 if _has_avx512() else 2
+
+_IS_X86 = llvmlite.binding.get_process_triple().startswith("x86")
 
 
 def _emit_column(
@@ -79,8 +94,27 @@ def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
     return compute
 
 
+def _unpair(builder: Any, line: Any) -> Any:
+    return builder.bitcast(line, ir.VectorType(ir.IntType(16), 2 * line.type.count))
+
+
+def _widen(builder: Any, shorts: Any) -> Any:
+    return builder.sext(shorts, ir.VectorType(ir.IntType(32), shorts.type.count))
+
+
 def _add_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
-    return emit_call("fmuladd", builder, a, b, running)
+    if isinstance(a.type.element, ir.DoubleType):
+        return emit_call("fmuladd", builder, a, b, running)
+
+    def multiply(x: Any, y: Any) -> Any:
+        return builder.mul(_widen(builder, x), _widen(builder, y))
+
+    a, b = _unpair(builder, a), _unpair(builder, b)
+    if _IS_X86:  # LLVM turns this order into pmaddwd, and the other into Arm's smlal
+        even, odd = emit_alternate(builder, multiply(a, b))
+    else:
+        even, odd = map(multiply, emit_alternate(builder, a), emit_alternate(builder, b))
+    return builder.add(builder.add(even, odd), running)
 
 
 def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
@@ -89,7 +123,9 @@ def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
 
 
 def _add_absolute(builder: Any, a: Any, b: Any, running: Any) -> Any:
-    return builder.fadd(running, emit_call("fabs", builder, builder.fsub(a, b)))
+    a, b = _unpair(builder, a), _unpair(builder, b)
+    gaps = builder.sub(emit_call("smax", builder, a, b), emit_call("smin", builder, a, b))
+    return builder.add(builder.add(*emit_alternate(builder, _widen(builder, gaps))), running)
 
 
 product_tile = _tile_function(_add_product)
@@ -120,7 +156,7 @@ def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
         _, array, at = values
         column = _emit_column(context, builder, limits, tile.dtype.width, array, at, at.type(1))
         masks = [
-            builder.fcmp_ordered("<=", line, limit)
+            emit_compare("<=", builder, line, limit)
             for line, limit in zip(cgutils.unpack_tuple(builder, values[0]), column, strict=True)
         ]
         return cgutils.is_true(builder, emit_bits(builder, reduce(builder.or_, masks)))

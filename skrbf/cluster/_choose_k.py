@@ -63,7 +63,7 @@ def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers:
     centers, node_labels = cut_hierarchy(merges, *leaves, max_k)
     if len(centers) == 1:
         return np.zeros(1)
-    labels = nearest_labels(block.table, centers, workers)
+    labels = nearest_labels(block.table, centers, workers, block.screen)
     shares = block.weights / block.weights.sum()
     with SERIAL.blas():
         rows = _project(block, centers)

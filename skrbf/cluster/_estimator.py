@@ -315,7 +315,7 @@ default="hierarchical"
         """
         workers = self._workers
         table = check_queries(self, X, workers)[1]
-        return nearest_labels(table, self._centers(), workers, "Predicting")
+        return nearest_labels(table, self._centers(), workers, label="Predicting")
 
     @row_wise
     def transform(self, X: Any) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from .._core.block import Array, Block, as_table, dense, find_middle
-from .._core.nearest import nearest, nearest_labels
+from .._core.nearest import nearest, nearest_labels, screened
 from .._core.sample import Sample, draw_sample
 from .._core.source import Source
 from .._core.threads import Workers
@@ -110,6 +110,7 @@ def _random_seeds(block: Block, settings: Settings) -> Array:
 
 def cluster_block(block: Block, settings: Settings, workers: Workers) -> Clustering:
     """Cluster distinct rows that are in a fixed order."""
+    block = screened(block, workers)
     if isinstance(settings.init, str) and settings.init == "hierarchical":
         return _hierarchical(block, settings, workers)
 
@@ -125,11 +126,11 @@ def cluster_block(block: Block, settings: Settings, workers: Workers) -> Cluster
 
 
 def label_block(block: Block, centers: Array, workers: Workers) -> Array:
-    return nearest_labels(block.table, centers, workers)
+    return nearest_labels(block.table, centers, workers, block.screen)
 
 
 def _label_and_cost(block: Block, _: None, centers: Array, workers: Workers) -> Any:
-    labels, distances = nearest(block.table, centers, workers)
+    labels, distances = nearest(block, centers, workers)
     return labels, float((distances * block.weights).sum())
 
 
@@ -144,6 +145,7 @@ def cluster_source(
 ) -> tuple[Clustering, Any, float]:
     """Return the clustering of any number of rows, their labels, and the inertia."""
     max_iter = settings.max_iter
+    source.keep_screen(workers)
     if isinstance(settings.init, np.ndarray):
         spare_rows = functools.cache(lambda: sample_for(source, settings, workers).block)
         run = Lloyd(source, settings.init, spare_rows, workers)

@@ -48,7 +48,7 @@ def build_hierarchy(leaves: Array, weights: Array, linkage: str, workers: Worker
     else:
         centroids = aligned_zeros(width * capacity, np.float64).reshape(width, capacity)
         # Centred on values from the data, so that a shift does not break ties differently.
-        np.subtract(leaves, find_middle(table, 7)[0], out=centroids[:, :n_leaves].T)
+        np.subtract(leaves, find_middle(table)[0], out=centroids[:, :n_leaves].T)
     n_nodes = 2 * n_leaves - 1
     forest = kernels.Forest(
         LINKAGES[linkage],

@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.block import Array, Block, dense
-from .._core.nearest import Assignment, choose_frame, measure, nearest, pack
+from .._core.block import Array, Block, as_table, dense, find_middle, row_items
+from .._core.nearest import Assignment, describe, measure, nearest
 from .._core.source import Source
 from .._core.threads import Workers
 from .._kernels import lloyd as kernels
-from .._kernels.lloyd import Centers, Tally
+from .._kernels.assign import Centers
+from .._kernels.lloyd import Tally
 
 # A row that outweighs the rest of its cluster by this much leaves its rounding errors in
 # the sums when it moves away, so they are added up afresh.
 _MAX_STRAIN = 2.0**40
+_PART_NS = 400e3
+_MAX_PARTS = 8
 
 
 class _State(NamedTuple):
@@ -22,20 +25,30 @@ class _State(NamedTuple):
     tally: Tally
 
 
+def _blank_tally(centers: Centers) -> Tally:
+    n_centers, width = centers.table.n_rows, centers.table.n_features + 1
+    sums = np.zeros((2, n_centers, width))
+    return Tally(sums[0], sums[1], np.zeros((4, n_centers)))
+
+
 def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple[_State, Tally]:
-    if state is None:
-        n_centers, width = centers.table.n_rows, centers.table.n_features + 1
-        sums = np.zeros((2, n_centers, width))
-        tally = Tally(sums[0], sums[1], np.zeros((4, n_centers)))
-        state = _State(Assignment.blank(block.table.n_rows), tally)
-    assignment, tally = state
+    assignment, tally = state or (Assignment.blank(block.table.n_rows), _blank_tally(centers))
     tally.statistics[kernels.FLUX :] = 0
-    # In row order on one thread, so that the sums do not depend on the thread count.
-    for rows, old in assignment.update(block.table, centers, workers):
-        kernels.apply_moves(
-            block.table, block.weights, centers, assignment.labels, rows, old, tally
-        )
-    return state, tally
+    moves = assignment.update(block.table, block.screen, centers, workers)
+    rows, old = moves[0] if len(moves) == 1 else map(np.concatenate, zip(*moves, strict=True))
+    # The parts depend on the moves alone, so that no sum depends on the thread count.
+    work_ns = len(rows) * (40 + 2 * row_items(block.table))
+    n_parts = 2 * int(min(work_ns / (_PART_NS + 60 * tally.high.size), _MAX_PARTS) // 2) or 1
+
+    def add_up(part: int) -> Tally:
+        sums = _blank_tally(centers) if part else tally
+        own = slice(len(rows) * part // n_parts, len(rows) * (part + 1) // n_parts)
+        labels = assignment.labels
+        kernels.apply_moves(block.table, block.weights, centers, labels, rows[own], old[own], sums)
+        return sums
+
+    tally = add_up(0) if n_parts == 1 else _combine(workers.map(add_up, range(n_parts)))
+    return _State(assignment, tally), tally
 
 
 def _combine(tallies: list[Tally]) -> Tally:
@@ -66,7 +79,7 @@ class Lloyd:
         self.source, self.spare_rows, self.workers = source, spare_rows, workers
         self.centers = np.array(centers, float, order="C")
         self.gains: list[float] = []  # how much each step lowered the inertia
-        self._frame = choose_frame(self.centers, source.is_sparse)
+        self._spread = find_middle(as_table(self.centers))[1]
         self._states: Any = None
         self._assign(None)
 
@@ -76,16 +89,16 @@ class Lloyd:
         return cls(Source.of(block), centers, lambda: block, workers)
 
     def _assign(self, previous: Array | None) -> float:
-        self._packed = pack(self.centers, self._frame, previous)
+        self._packed = describe(self.centers, previous)
         self._states, tallies = self.source.advance(_step, self._states, self._packed, self.workers)
         self._tally = tallies[0] if len(tallies) == 1 else _combine(tallies)
-        summary = kernels.summarize_step(self._tally, self._frame.scale)
+        summary = kernels.summarize_step(self._tally, self._spread)
         gain, self._unrest, self._strain, self.n_empty = summary
         return gain
 
     def _restart_empty(self, centers: Array) -> None:
         spare, is_empty = self.spare_rows(), self.counts == 0
-        distances = nearest(spare.table, centers[~is_empty], self.workers)[1]
+        distances = nearest(spare, centers[~is_empty], self.workers)[1]
         farthest = np.argsort(-distances, kind="stable")[: self.n_empty]
         farthest = farthest[distances[farthest] > 0]
         centers[is_empty] = centers[is_empty.argmin()]  # if distinct rows run out

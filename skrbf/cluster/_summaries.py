@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.block import Array, Block, dense
-from .._core.nearest import nearest
+from .._core.nearest import nearest, screened
 from .._core.threads import Workers
 from ._lloyd import Lloyd
 
@@ -35,7 +35,7 @@ def spread_out(block: Block, size: int, workers: Workers) -> Array:
     picked = [draw_by_weight(block.weights, 1 + size // _GROWTH**4)]
     distances = np.full(block.table.n_rows, np.inf)
     while (n_picked := sum(map(len, picked))) < size and len(picked[-1]):
-        latest = nearest(block.table, dense(block.X[picked[-1]]), workers)[1]
+        latest = nearest(block, dense(block.X[picked[-1]]), workers)[1]
         np.minimum(distances, latest, out=distances)
         n_more = min((_GROWTH - 1) * n_picked, size - n_picked)
         picked.append(draw_by_weight(distances * block.weights, n_more))
@@ -46,6 +46,7 @@ def summarize(block: Block, size: int | None, workers: Workers) -> Leaves:
     """Return at most `size` summaries of distinct rows. Few rows stand for themselves."""
     if size is None or block.table.n_rows <= size:
         return Leaves(dense(block.X), block.weights)
+    block = screened(block, workers)
     run = Lloyd.on(block, spread_out(block, size, workers), workers)
     run.run(_POLISH_STEPS - 1, 0.0)
     means, weights, is_used = run.means(), run.cluster_weights, run.counts > 0

@@ -11,19 +11,19 @@ from .._core.block import (
     aligned_zeros,
     as_table,
     dense,
-    find_middle,
     round_up,
     row_items,
 )
+from .._core.screen import NO_FACTORS, Copies, choose_frame, for_manhattan, shrink
 from .._core.threads import SERIAL, Workers
 from .._kernels import kdtree, scan
 from .._kernels.heap import Found
 from .._kernels.scan import Points
-from .._kernels.screen import Frame, rounding_margin
-from .._kernels.simd import DOUBLE_LANES, SINGLE_LANES
+from .._kernels.screen import pack_rows
+from .._kernels.simd import DOUBLE_LANES, PAIR_LANES
 from .._kernels.table import ABSOLUTES, PRODUCTS, SPARSE, Table
 from .._kernels.tiles import TILE_ROWS
-from ._projection import find_basis
+from ._projection import Projection, find_projection
 
 _LEAF_SIZE = 32
 _SUBTREE_LEVELS = 10  # a subtree of this depth is built within the cache
@@ -60,9 +60,9 @@ def _unit_factors(points: Points, rows: Array) -> Array:
 
 def _scatter(ids: Array) -> Array:
     """Shuffle runs of rows. In sorted data each row would beat all the rows before it."""
-    n_runs = len(ids) // SINGLE_LANES
+    n_runs = len(ids) // PAIR_LANES
     order = (np.arange(n_runs) * 0.6180339887498949 % 1).argsort()
-    runs = ids[: n_runs * SINGLE_LANES].reshape(n_runs, SINGLE_LANES)
+    runs = ids[: n_runs * PAIR_LANES].reshape(n_runs, PAIR_LANES)
     return np.concatenate([runs[order].ravel(), ids[runs.size :]])
 
 
@@ -123,78 +123,62 @@ class TreeEngine:
 
 
 def _tile_ns(n_rows: int, depth: int) -> float:
-    return 200 + n_rows * (depth + 4) * 0.08 / TILE_ROWS
+    return 200 + n_rows * (depth + 6) * 0.025 / TILE_ROWS
 
 
 class TileEngine:
-    """A float32 screen over all dense rows, in fewer dimensions where that prunes well."""
+    """A 16-bit screen over all dense rows, in fewer dimensions where that prunes well."""
 
     def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
         self.train, width = train, X.shape[1]
         ids = _scatter(ids)
-        picked = ids[:: len(ids) // 15 + 1]
-        middle = dense(X[picked]) * _unit_factors(train, picked)[:, None]
-        self.frame = Frame(*find_middle(as_table(middle)), rounding_margin(width))
-        self.basis: Array | None = None
-        self.depth = width
-        if train.kind != ABSOLUTES:
-            self._try_projection(ids)
+        picked = ids[:: len(ids) // 64 + 1]
+        frame = choose_frame(as_table(dense(X[picked]) * _unit_factors(train, picked)[:, None]))
+        is_manhattan = train.kind == ABSOLUTES
+        self.frame = for_manhattan(frame) if is_manhattan else frame
+        self.projection: Projection | None = None
+        depth = width
+        if not is_manhattan:
+            self.projection = find_projection(lambda rows: self._shrink(train, rows), ids, width)
+        if self.projection:
+            depth = self.projection.depth
+            self.frame = frame._replace(slack=frame.slack + self.projection.frame.slack)
 
-        n_slots = round_up(len(ids), SINGLE_LANES)
-        self.panels = panels = scan.Panels(
-            ids,
-            aligned_zeros(n_slots * self.depth, np.float32),
-            np.full(n_slots, np.inf, np.float32),
-        )
-        factor = 1.0 if train.kind == ABSOLUTES else -2.0
+        n_slots = round_up(len(ids), PAIR_LANES)
+        pairs = aligned_zeros(n_slots * ((depth + 1) // 2), np.int32)
+        self.panels = scan.Panels(ids, pairs, np.zeros(n_slots, np.int32))
 
         def pack(start: int, stop: int) -> None:
-            copies, panels.biases[start:stop] = self._shrink(train, ids[start:stop])
-            scan.pack_rows(copies, stop - start, factor, panels.values, start)
+            copies = self._shrink(train, ids[start:stop])
+            pack_rows(copies.pairs, stop - start, pairs, start)
+            if not is_manhattan:
+                self.panels.biases[start:stop] = copies.halves
 
-        workers.run(pack, len(ids), 1.5 * width + 10, max_chunk=max(2**17 // width, 32))
-        self.query_ns = _tile_ns(len(ids), self.depth) + 10 * width
+        workers.run(pack, len(ids), 1.5 * width + 10, max_chunk=max(2**18 // width, 32))
+        self.query_ns = _tile_ns(len(ids), depth * (1 + is_manhattan)) + 10 * width
 
-    def _try_projection(self, ids: Array) -> None:
-        basis = find_basis(lambda rows: self._shrink(self.train, rows)[0], ids, self.depth)
-        if basis is not None:
-            self.depth, width = basis.shape
-            self.basis = aligned_zeros(basis.size, np.float32)
-            scan.pack_rows(basis, self.depth, 1.0, self.basis, 0)
-            # Each projected coordinate errs by at most (d + 2) u |z|, so the projection
-            # errs by e |z| with e = sqrt(depth) (d + 2) u, and a squared distance by less
-            # than 5 e (|q|^2 + |z|^2). The margin for d terms is above 2 (d + 2) u.
-            margin = rounding_margin(width) * (2.5 * self.depth**0.5 + 1)
-            # `_shrink` then starts from -margin |z|^2, and adds the projection's size.
-            self.frame = self.frame._replace(margin=1 + margin)
-
-    def _shrink(self, points: Points, rows: Array) -> tuple[Array, Array]:
-        height = round_up(len(rows), TILE_ROWS)
-        copies = np.zeros((height, points.table.n_features), np.float32)
-        biases = np.empty(len(rows))
-        scan.shrink_rows(points, rows, self.frame, copies, biases)
-        if self.basis is None:
-            return copies, biases
-        projected = np.empty((height, self.depth), np.float32)
-        scan.project_rows(copies, self.basis, projected, biases)
-        return projected, biases
+    def _shrink(self, points: Points, rows: Array, sign: float = 1.0) -> Copies:
+        factors = _unit_factors(points, rows) if points.kind == PRODUCTS else NO_FACTORS
+        if self.projection:
+            return self.projection(shrink(points.table, rows, self.frame, 1.0, factors), sign)
+        return shrink(points.table, rows, self.frame, sign, factors)
 
     def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
-        copies, biases = self._shrink(queries, rows)
-        limits = np.empty(len(copies), np.float32)
-        limits[len(rows) :] = -np.inf
+        copies = self._shrink(queries, rows, 1.0 if queries.kind == ABSOLUTES else -1.0)
+        limits = np.empty(len(copies.pairs), np.int32)
+        limits[len(rows) :] = -1
         scan.scan_panels(
             self.train,
             self.panels,
             first_id,
-            self.frame.scale,
+            self.frame,
             queries,
             rows,
-            copies,
-            biases,
+            copies.pairs,
+            copies.halves,
             found,
             limits,
-            np.empty(TILE_ROWS * SINGLE_LANES, np.float32),
+            np.empty(TILE_ROWS * PAIR_LANES, np.int32),
         )
 
 

@@ -84,7 +84,7 @@ def rule_widths(rule: str, rows: Block, centers: Array, fallback: float, workers
     """Return each unit's mean distance to its own rows or to all, or its nearest centre's."""
     n_units, distances = len(centers), Pairwise(centers, DISTANCE)
     if rule == "cluster":
-        labels, squares = nearest(rows.table, centers, workers)
+        labels, squares = nearest(rows, centers, workers)
         totals = np.bincount(labels, rows.weights, n_units).clip(1e-300)
         widths = np.bincount(labels, rows.weights * np.sqrt(squares), n_units) / totals
     elif rule == "all":

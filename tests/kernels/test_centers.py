@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 
 from skrbf import HierKMeans
-from skrbf._core.block import as_matrix, as_table
+from skrbf._core.block import Block, as_matrix, as_table
 from skrbf._core.nearest import nearest
 from skrbf._core.pairwise import Pairwise
 from skrbf._core.threads import SERIAL
@@ -23,7 +23,7 @@ every_storage = pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES
 def test_nearest_centre(store, kind, n_rows, width, k, seed):
     rows = awkward_rows(kind, n_rows + k, width, seed)
     X, centers = rows[: n_rows + 1], rows[n_rows:]
-    labels, distances = nearest(as_table(as_matrix(store(X))), centers, SERIAL)
+    labels, distances = nearest(Block.of(as_matrix(store(X))), centers, SERIAL)
     expected = oracles.distances(X, centers)
     assert_allclose(distances, expected.min(axis=1), rtol=1e-11)
     assert_allclose(expected[np.arange(len(X)), labels], expected.min(axis=1), rtol=1e-14)

@@ -53,6 +53,6 @@ def test_colliding_hashes_do_not_merge_different_rows():
 
 def test_the_middle_ignores_an_outlier():
     X = np.array([[1.0, 7], [1e30, 7], [5, 7], [9, 7], [13, 7]])
-    origin, scale = find_middle(as_table(X))
+    origin, typical, far = find_middle(as_table(X))
     assert_array_equal(origin, np.median(X, axis=0))
-    assert scale == 1 / 4
+    assert (typical, far) == (4, 1e30)

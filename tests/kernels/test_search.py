@@ -60,7 +60,7 @@ def test_projection_never_loses_a_neighbour(metric, shift):
     X += 0.05 * rng.normal(size=X.shape) + shift * (metric != "cosine")
     X[[5, 9040], 3] = 1e30
     model = KNNClassifier(metric=metric).fit(X[:9000], np.arange(9000) % 2)
-    assert engine(model).basis is not None
+    assert engine(model).projection is not None
     expected = np.sort(oracles.distances(X[8990:], X[:9000], metric))[:, :5]
     assert_allclose(model.kneighbors(X[8990:])[0], expected, rtol=1e-12, atol=1e-14)
 
