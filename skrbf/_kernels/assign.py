@@ -24,9 +24,19 @@ from .jit import (
 )
 from .pairwise import Targets, sparse_line
 from .screen import UNREACHED, Frame, pack_row
-from .simd import DOUBLE_LANES, PAIR_LANES, full_like, load_line, maximum, minimum, store, where
+from .simd import (
+    DOUBLE_LANES,
+    PAIR_LANES,
+    full_like,
+    load_half_line,
+    load_line,
+    maximum,
+    minimum,
+    store,
+    where,
+)
 from .table import SQUARES, Table, dense_sum, distance_to_point, mixed_sum
-from .tiles import TILE_ROWS, product_tile, store_tile
+from .tiles import TILE_ROWS, as_tile, product_tile, store_tile
 
 _DOUBT = 2.0**-24  # relative; far above the rounding of any distance
 
@@ -120,37 +130,38 @@ def assign_dense(
             sizes[lane] = halves[np.uintp(places[top + lane])]
         initial = load_line(sizes, 0)
         for center in range(0, centers.n_rows, TILE_ROWS):
-            tile = product_tile(initial, center_pairs, center, panel, np.int64(0))
+            tile = product_tile(as_tile(initial), center_pairs, center, panel, np.int64(0))
             store_tile(tile, scores, center * PAIR_LANES, PAIR_LANES)
-        best = lowest = second = full_like(initial, UNREACHED)
-        for center in range(centers.n_rows):
-            line = load_line(scores, center * PAIR_LANES) + center_halves[center]
-            best = where(line < lowest, center, best)
-            second = minimum(second, maximum(lowest, line))
-            lowest = minimum(lowest, line)
-        store(labels, 0, best)
-        store(lows, 0, lowest)
-        store(seconds, 0, second)
+        for first in range(0, PAIR_LANES, PAIR_LANES // 2):  # whole lines spill on AVX2
+            best = lowest = second = full_like(load_half_line(sizes, 0), UNREACHED)
+            for center in range(centers.n_rows):
+                line = load_half_line(scores, center * PAIR_LANES + first) + center_halves[center]
+                best = where(line < lowest, center, best)
+                second = minimum(second, maximum(lowest, line))
+                lowest = minimum(lowest, line)
+            store(labels, first, best)
+            store(lows, first, lowest)
+            store(seconds, first, second)
         for lane in range(PAIR_LANES):
             bounds[0, lane] = np.sqrt(2.0 * lows[lane] + 2) + slack
             bounds[1, lane] = np.sqrt(2.0 * max(seconds[lane], 0)) - slack
 
         for lane in range(height):
-            row, label = work.rows[top + lane], np.int64(labels[lane])
+            row, label = work.rows[top + lane], labels[lane]
             gap = (bounds[1, lane] - bounds[0, lane]) * unit
             if gap <= 0 or max(sizes[lane], center_halves[np.uintp(label)]) > rim:
-                nearest = dense_sum(np.int64(SQUARES), table, row, centers, label)
+                nearest = dense_sum(np.int64(SQUARES), table, row, centers, np.int64(label))
                 limit = (np.sqrt(nearest) * frame.scale + slack) ** 2 / 2
-                first, runner_up, ruled_out = label, np.inf, np.inf
+                guess, runner_up, ruled_out = label, np.inf, np.inf
                 for center in range(centers.n_rows):
                     score = scores[center, lane] + center_halves[center]
                     if score > limit:
                         ruled_out = min(ruled_out, score)
-                    elif center != first:
+                    elif center != guess:
                         distance = dense_sum(np.int64(SQUARES), table, row, centers, center)
                         runner_up = min(runner_up, max(distance, nearest))
                         if distance < nearest or (distance == nearest and center < label):
-                            label, nearest = np.int64(center), distance
+                            label, nearest = center, distance
                 beyond = (np.sqrt(2 * ruled_out) - slack) * unit
                 gap = _gap(nearest, min(runner_up, beyond * beyond))
             n_moved = _record(work, n_moved, row, label, gap)

@@ -1,20 +1,27 @@
-"""A balanced k-d tree with transposed, contiguous leaves.
+"""A balanced k-d tree whose leaves are runs of screened panels.
 
-Node 1 is the root and node i has children 2i and 2i + 1. The j-th node of a level
-holds slots ``j * n >> level`` up to ``(j + 1) * n >> level``.
+Node 1 is the root and node i has children 2i and 2i + 1. Of n panels, the j-th node of a
+level holds those from ``j * n >> level`` up to ``(j + 1) * n >> level``.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .heap import Found, offer
-from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, LongBuffer, Longs, helper, kernel
-from .simd import DOUBLE_LANES, bits, full_like, lane, load_line, lowest_bit
+from .jit import (
+    DoubleBuffer,
+    DoubleBuffer2D,
+    IntBuffer,
+    LongBuffer,
+    helper,
+    kernel,
+)
+from .scan import Search, offer_line, score_limit, score_tile
+from .simd import PAIR_LANES, load_line
 from .table import Table, item, term
 
-MAX_FEATURES = 15  # up to here, a leaf's plain sums equal the exact ones bit for bit
 _SPREAD_SAMPLE = 12
+_ROUNDING = 1 - 2.0**-40  # a box's terms are added in another order than a row's
 
 
 class Tree(NamedTuple):
@@ -23,13 +30,14 @@ class Tree(NamedTuple):
     axes: IntBuffer  # by inner node
     cuts: DoubleBuffer
     boxes: DoubleBuffer2D  # by node: the lowest coordinates, then the highest
-    leaves: DoubleBuffer  # padded by one line
+    rows: DoubleBuffer2D  # by slot
 
 
 @helper
 def _slots(tree: Tree, node: int, level: int) -> tuple[int, int]:
-    rank, n_slots = node - (1 << level), len(tree.ids)
-    return rank * n_slots >> level, (rank + 1) * n_slots >> level
+    rank, n_panels = node - (1 << level), (len(tree.ids) + PAIR_LANES - 1) // PAIR_LANES
+    start, stop = rank * n_panels >> level, (rank + 1) * n_panels >> level
+    return start * PAIR_LANES, min(stop * PAIR_LANES, len(tree.ids))
 
 
 @helper
@@ -92,8 +100,8 @@ def split_nodes(
 
 
 @kernel
-def fill_leaves(tree: Tree, table: Table, root: int, level: int, n_levels: int) -> None:
-    """Fill in the boxes and leaves of `n_levels` from `root` down, lowest level first."""
+def fill_boxes(tree: Tree, table: Table, root: int, level: int, n_levels: int) -> None:
+    """Fill in the rows and boxes of `n_levels` from `root` down, lowest level first."""
     width, boxes = table.n_features, tree.boxes
     for below in range(n_levels - 1, -1, -1):
         for node in range(root << below, (root + 1) << below):
@@ -101,10 +109,9 @@ def fill_leaves(tree: Tree, table: Table, root: int, level: int, n_levels: int) 
             for column in range(width):
                 if level + below == tree.depth:
                     lowest, highest = np.inf, -np.inf
-                    at = start * width + column * (stop - start) - start
                     for slot in range(start, stop):
                         value = item(table, tree.ids[np.uintp(slot)] * width + column)
-                        tree.leaves[np.uintp(at + slot)] = value
+                        tree.rows[np.uintp(slot), column] = value
                         lowest, highest = min(lowest, value), max(highest, value)
                 else:
                     left, right = boxes[2 * node], boxes[2 * node + 1]
@@ -125,27 +132,19 @@ def locate(tree: Tree, queries: Table, n_levels: int, out: IntBuffer) -> None:
 
 @kernel
 def search_tree(
+    search: Search,
     tree: Tree,
-    kind: int,
-    first_id: int,
-    queries: Table,
-    rows: Longs,
-    found: Found,
     point: DoubleBuffer,
     pending: LongBuffer,
     pending_bounds: DoubleBuffer,
 ) -> int:
-    """Offer the near rows to each query, and return the number of leaves scanned.
-
-    Rounding is monotone, so the distance to a plane or a box never exceeds the computed
-    distance to a row behind it.
-    """
-    width, first_leaf = queries.n_features, 1 << tree.depth
+    """Offer the near rows to each query, and return the number of leaves scanned."""
+    kind, width, first_leaf = search.train.kind, len(point), 1 << tree.depth
     n_scanned = 0
-    for query in range(len(rows)):
+    for query in range(len(search.rows)):
         for column in range(width):
-            point[column] = item(queries, rows[query] * width + column)
-        bound = found.distances[query, 0]
+            point[column] = item(search.queries.table, search.rows[query] * width + column)
+        bound, limit = search.found.distances[query, 0], score_limit(search, query)
         pending[0], pending_bounds[0], n_pending = 1, 0.0, 1
         while n_pending:
             n_pending -= 1
@@ -156,7 +155,7 @@ def search_tree(
             for column in range(width):
                 nearest = min(max(point[column], box[column]), box[width + column])
                 to_box += term(kind, point[column], nearest)
-            if to_box > bound:
+            if to_box * _ROUNDING > bound:
                 continue
             while node < first_leaf:
                 value = point[np.uintp(tree.axes[np.uintp(node)])]
@@ -168,17 +167,9 @@ def search_tree(
 
             n_scanned += 1
             start, stop = _slots(tree, node, tree.depth)
-            for slot in range(start, stop, DOUBLE_LANES):
-                at = start * width + slot - start
-                sums = full_like(load_line(tree.leaves, at), 0.0)
-                for column in range(width):
-                    line = load_line(tree.leaves, at + column * (stop - start))
-                    sums += term(kind, line, point[column])
-                left = (1 << min(stop - slot, DOUBLE_LANES)) - 1
-                while left & bits(sums <= bound):
-                    left &= bits(sums <= bound)
-                    index = lowest_bit(left)
-                    left &= left - 1
-                    id_ = first_id + tree.ids[slot + index]
-                    bound = offer(found, query, lane(sums, index), id_)
+            for slot in range(start, stop, PAIR_LANES):
+                panel, initial = slot // PAIR_LANES, (load_line(search.panels.biases, slot),)
+                scores = score_tile(search, initial, query, panel)[0]
+                limit = offer_line(search, query, panel, scores, limit)
+            bound = search.found.distances[query, 0]
     return n_scanned

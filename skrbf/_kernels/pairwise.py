@@ -26,7 +26,7 @@ from .simd import (
     where,
 )
 from .table import CANCELLATION, SPARSE, SQUARES, Table, item, mixed_sum, span
-from .tiles import TILE_ROWS, product_tile, square_tile, store_tile
+from .tiles import TILE_ROWS, as_tile, product_tile, square_tile, store_tile
 
 # What is made of a row x and a point p. Each is multiplied by the point's factor.
 PRODUCT, SQUARED_DISTANCE, DISTANCE = range(3)
@@ -107,9 +107,9 @@ def pairwise(
                 else:
                     if slot % TILE_ROWS == 0:
                         if targets.measure == PRODUCT:
-                            tile = product_tile(zeros, copies, slot, targets.panels, panel)
+                            tile = product_tile(as_tile(zeros), copies, slot, targets.panels, panel)
                         else:
-                            tile = square_tile(zeros, copies, slot, targets.panels, panel)
+                            tile = square_tile(as_tile(zeros), copies, slot, targets.panels, panel)
                         store_tile(tile, scratch, 0, DOUBLE_LANES)
                     line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
                 line = (sqrt(line) if targets.measure == DISTANCE else line) * factors

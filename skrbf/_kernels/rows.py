@@ -9,6 +9,7 @@ _MEDIAN_ROWS = 9
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
+_LOW = np.uint64(2**32 - 1)
 _NO_SIGN = np.uint64(2**63 - 1)
 
 
@@ -49,13 +50,25 @@ def _mix(value: np.uint64) -> np.uint64:
 
 
 @helper
+def _swap_halves(value: np.uint64) -> np.uint64:
+    return value << _HALF | value >> _HALF
+
+
+@helper
+def _stir(value: np.uint64) -> np.uint64:
+    """Mix less well, but by a product of halves, the widest that AVX2 and NEON have."""
+    value ^= _ODD
+    return (value & _LOW) * (value >> _HALF) + _swap_halves(value)
+
+
+@helper
 def _hash_item(value: float, column: int, lowest: float, scale: float) -> np.uint64:
     # The difference is kept exactly, in two parts, or a huge `lowest` would make all
     # other values hash alike. Adding 0.0 turns -0.0 into 0.0.
     rounded, error = two_sum(value, -lowest)
     high = np.float64(rounded * scale + 0.0).view(np.uint64)
     low = np.float64(error * scale + 0.0).view(np.uint64)
-    return _mix(high + ((low ^ (low >> _HALF)) + np.uint64(column + 1)) * _GOLDEN)
+    return _stir(_stir((high + np.uint64(column + 1) * _GOLDEN) ^ _swap_halves(low)))
 
 
 @kernel
@@ -65,17 +78,19 @@ def hash_rows(
     """Hash ``(row - lowest) * scales``, alike for every storage."""
     zero_row = np.uint64(0)
     if table.storage == SPARSE:
-        for j in range(table.n_features):
-            zero_row += _hash_item(0.0, j, lowest[j], scales[j])
+        for column in range(table.n_features):
+            zero_row += _hash_item(0.0, column, lowest[column], scales[column])
     for row in range(start, stop):
         result = zero_row
         first, last = span(table, row)
-        for at in range(first, last):
-            column = column_at(table, at, first)
-            low, scale = lowest[column], scales[column]
-            result += _hash_item(item(table, at), np.int64(column), low, scale)
-            if table.storage == SPARSE:
-                result -= _hash_item(0.0, np.int64(column), low, scale)
+        if table.storage == SPARSE:
+            for at in range(first, last):
+                j = table.columns[at]
+                result += _hash_item(table.doubles[at], np.int64(j), lowest[j], scales[j])
+                result -= _hash_item(0.0, np.int64(j), lowest[j], scales[j])
+        else:
+            for j in range(table.n_features):
+                result += _hash_item(item(table, first + j), j, lowest[j], scales[j])
         out[row] = _mix(result)
 
 

@@ -1,6 +1,6 @@
 """Nearest rows by exhaustive scans: screen by a lower bound, then decide exactly."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from .jit import (
     DoubleBuffer,
     IntBuffer,
     IntBuffer2D,
-    Ints,
     Ints2D,
     LongBuffer,
     Longs,
@@ -17,9 +16,20 @@ from .jit import (
     kernel,
 )
 from .screen import UNREACHED, Frame
-from .simd import DOUBLE_LANES, PAIR_LANES, bits, full_like, load_line, lowest_bit, store
+from .simd import (
+    DOUBLE_LANES,
+    PAIR_LANES,
+    bits,
+    full_like,
+    load_line,
+    lowest_bit,
+    only_lane,
+    smallest,
+    store,
+    where,
+)
 from .table import ABSOLUTES, PRODUCTS, SPARSE, Table, dense_sum, mixed_sum, power_below, span
-from .tiles import TILE_ROWS, absolute_tile, any_within, product_tile, store_tile
+from .tiles import TILE_ROWS, absolute_tile, any_within, as_tile, product_tile, store_tile
 
 
 class Points(NamedTuple):
@@ -34,6 +44,7 @@ class Panels(NamedTuple):
     """Dense training rows, packed for tiles."""
 
     ids: LongBuffer  # the row in each slot
+    is_ordered: bool  # the exact rows are stored by slot, not by id
     pairs: IntBuffer
     biases: IntBuffer  # half the squared norms, or 0 for ABSOLUTES
 
@@ -97,60 +108,76 @@ def project_rows(copies: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
     zeros = full_like(load_line(basis, 0), 0)
     for panel in range(depth // PAIR_LANES):
         for row in range(0, len(copies), TILE_ROWS):
-            tile = product_tile(zeros, copies, row, basis, panel)
+            tile = product_tile(as_tile(zeros), copies, row, basis, panel)
             store_tile(tile, out, row * depth + panel * PAIR_LANES, depth)
 
 
+class Search(NamedTuple):
+    """A chunk of queries, with their copies, against one engine's rows."""
+
+    train: Points
+    panels: Panels
+    first_id: int
+    frame: Frame
+    queries: Points
+    rows: LongBuffer
+    copies: IntBuffer2D
+    halves: IntBuffer
+    found: Found
+
+
 @helper
-def _limit(points: Points, bound: float, frame: Frame, half: int) -> int:
-    """Return the highest score that a row within `bound` of a query can have."""
-    if points.kind == ABSOLUTES:
+def score_limit(search: Search, query: int) -> int:
+    """Return the highest score that a row within the query's k-th distance can have."""
+    bound, frame = search.found.distances[query, 0], search.frame
+    if search.train.kind == ABSOLUTES:
         limit = bound * frame.scale + frame.slack
     else:
-        limit = (np.sqrt(_screen_bound(points, bound)) * frame.scale + frame.slack) ** 2 / 2 - half
-    return int(min(limit + 1, UNREACHED))
+        reach = np.sqrt(_screen_bound(search.train, bound)) * frame.scale + frame.slack
+        limit = reach * reach / 2 - search.halves[query]
+    return int(min(limit + 1, UNREACHED - 1))
+
+
+@helper
+def score_tile(search: Search, initial: Any, top: int, panel: int) -> Any:
+    if search.train.kind == ABSOLUTES:
+        return absolute_tile(initial, search.copies, top, search.panels.pairs, panel)
+    return product_tile(initial, search.copies, top, search.panels.pairs, panel)
+
+
+@helper
+def offer_line(search: Search, query: int, panel: int, scores: Any, limit: int) -> int:
+    """Offer a panel's rows within `limit`, the most promising first. Return the new limit."""
+    train, queries, ids = search.train, search.queries, search.panels.ids
+    while bits(scores <= limit):
+        index = lowest_bit(bits(scores <= smallest(scores)))
+        scores = where(only_lane(scores, index), UNREACHED, scores)
+        slot, row = panel * PAIR_LANES + index, search.rows[query]
+        if slot < len(ids):
+            other = slot if search.panels.is_ordered else ids[slot]
+            exact = dense_sum(train.kind, queries.table, row, train.table, other)
+            distance = _distance(exact, queries, row, train, other)
+            offer(search.found, query, distance, search.first_id + ids[slot])
+            limit = score_limit(search, query)
+    return limit
 
 
 @kernel
-def scan_panels(
-    train: Points,
-    panels: Panels,
-    first_id: int,
-    frame: Frame,
-    queries: Points,
-    rows: Longs,
-    copies: Ints2D,
-    halves: Ints,
-    found: Found,
-    limits: IntBuffer,
-    scratch: IntBuffer,
-) -> None:
+def scan_panels(search: Search, limits: IntBuffer, scratch: IntBuffer) -> None:
     """Offer each query the dense rows that its copy cannot rule out."""
-    for query in range(len(rows)):
-        limits[query] = _limit(train, found.distances[query, 0], frame, halves[query])
-    for panel in range(len(panels.biases) // PAIR_LANES):
-        initial = load_line(panels.biases, panel * PAIR_LANES)
-        in_use = (1 << min(len(panels.ids) - panel * PAIR_LANES, PAIR_LANES)) - 1
-        for top in range(0, len(rows), TILE_ROWS):
-            if train.kind == ABSOLUTES:
-                tile = absolute_tile(initial, copies, top, panels.pairs, panel)
-            else:
-                tile = product_tile(initial, copies, top, panels.pairs, panel)
-            if not any_within(tile, limits, top):
-                continue
-            store_tile(tile, scratch, 0, PAIR_LANES)
-            for query in range(top, min(top + TILE_ROWS, len(rows))):
-                line = load_line(scratch, (query - top) * PAIR_LANES)
-                left = in_use
-                while left & bits(line <= limits[query]):
-                    left &= bits(line <= limits[query])
-                    other = panels.ids[panel * PAIR_LANES + lowest_bit(left)]
-                    left &= left - 1
-                    row = rows[query]
-                    exact = dense_sum(train.kind, queries.table, row, train.table, other)
-                    distance = _distance(exact, queries, row, train, other)
-                    bound = offer(found, query, distance, first_id + other)
-                    limits[query] = _limit(train, bound, frame, halves[query])
+    n_queries, biases = len(search.rows), search.panels.biases
+    for query in range(n_queries):
+        limits[query] = score_limit(search, query)
+    for panel in range(len(biases) // PAIR_LANES):
+        initial = as_tile(load_line(biases, panel * PAIR_LANES))
+        for top in range(0, n_queries, TILE_ROWS):
+            tile = score_tile(search, initial, top, panel)
+            if any_within(tile, limits, top):
+                store_tile(tile, scratch, 0, PAIR_LANES)
+                for query in range(top, min(top + TILE_ROWS, n_queries)):
+                    scores = load_line(scratch, (query - top) * PAIR_LANES)
+                    limit = np.int64(limits[query])
+                    limits[query] = offer_line(search, query, panel, scores, limit)
 
 
 @kernel

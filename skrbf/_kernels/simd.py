@@ -148,6 +148,8 @@ _define_operator(operator.lt, partial(emit_compare, "<"), True)
 _define_operator(operator.le, partial(emit_compare, "<="), True)
 type_callable(abs)(lambda context: lambda a: a if isinstance(a, Vector) else None)
 lower_builtin(abs, Vector)(_lanewise(lambda builder, a: emit_call("fabs", builder, a)))
+type_callable(len)(lambda context: lambda a: types.int64 if isinstance(a, Vector) else None)
+lower_builtin(len, Vector)(lambda context, builder, signature, _: _I64(signature.args[0].width))
 
 
 # Memory. Positions are flat, whatever the array's shape.
@@ -169,6 +171,7 @@ def _loader(choose_type: Callable[[Any], Vector]) -> Any:
 
 
 load_line = _loader(lambda dtype: Vector(dtype, 8 * LINE_BYTES // dtype.bitwidth))
+load_half_line = _loader(lambda dtype: Vector(dtype, 4 * LINE_BYTES // dtype.bitwidth))
 load_octet = _loader(lambda dtype: Vector(types.float64, 8))  # widens float32
 
 

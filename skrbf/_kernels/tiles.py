@@ -1,8 +1,8 @@
 """The register tile: a few rows against one panel of points, held in registers.
 
 A *panel* is one SIMD line of points, transposed: coordinate 0 of each point, then
-coordinate 1, and so on. A *tile* is a tuple of `TILE_ROWS` lines of running sums. Each
-sum adds its terms in column order, so the tile's height never changes a result.
+coordinate 1, and so on. A *tile* is a tuple of lines of running sums, one for each row.
+Each sum adds its terms in column order, so the tile's height never changes a result.
 
 Items are float64, or 32-bit pairs of 16-bit integers, which x86 multiplies twice as fast
 as float32.
@@ -21,7 +21,6 @@ from numba.extending import intrinsic
 
 from .jit import helper
 from .simd import (
-    LINE_BYTES,
     emit_address,
     emit_alternate,
     emit_bits,
@@ -46,11 +45,11 @@ _IS_X86 = llvmlite.binding.get_process_triple().startswith("x86")
 
 
 def _emit_column(
-    context: Any, builder: Any, array_type: Any, n: int, array: Any, at: Any, step: Any
+    context: Any, builder: Any, tile_type: Any, array_type: Any, array: Any, at: Any, step: Any
 ) -> list[Any]:
-    """Broadcast one item for each row of a tile to `n` lanes."""
-    lines = []
-    for _ in range(TILE_ROWS):
+    """Broadcast one item for each line of a tile."""
+    lines, n = [], tile_type.dtype.width
+    for _ in range(len(tile_type)):
         item = builder.load(emit_address(context, builder, array_type, array, at, 1), align=4)
         lines.append(emit_splat(builder, builder.extract_element(item, at.type(0)), n))
         at = builder.add(at, step)
@@ -58,7 +57,9 @@ def _emit_column(
 
 
 @intrinsic
-def _repeat(typing: Any, line: Any) -> Any:
+def as_tile(typing: Any, line: Any) -> Any:
+    """Repeat a line to the full height."""
+
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return cgutils.pack_array(builder, list(values) * TILE_ROWS)
 
@@ -69,7 +70,7 @@ def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
     @intrinsic
     def add_column(typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            column = _emit_column(context, builder, rows, line.width, *values[2:])
+            column = _emit_column(context, builder, tile, rows, *values[2:])
             sums = cgutils.unpack_tuple(builder, values[0])
             return cgutils.pack_array(
                 builder,
@@ -82,10 +83,9 @@ def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
         return tile(tile, line, rows, types.int64, types.int64), codegen
 
     @helper
-    def compute(initial: Any, rows: Any, row: int, panels: Any, panel: int) -> Any:
+    def compute(tile: Any, rows: Any, row: int, panels: Any, panel: int) -> Any:
         depth = rows.shape[1]
-        lanes = LINE_BYTES // panels.itemsize
-        tile = _repeat(initial)
+        lanes = len(tile[0])
         for column in range(depth):
             line = load_line(panels, (panel * depth + column) * lanes)
             tile = add_column(tile, line, rows, row * depth + column, depth)
@@ -154,7 +154,7 @@ def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         _, array, at = values
-        column = _emit_column(context, builder, limits, tile.dtype.width, array, at, at.type(1))
+        column = _emit_column(context, builder, tile, limits, array, at, at.type(1))
         masks = [
             emit_compare("<=", builder, line, limit)
             for line, limit in zip(cgutils.unpack_tuple(builder, values[0]), column, strict=True)

@@ -34,6 +34,7 @@ class Voters(NamedTuple):
     first: IntBuffer  # the entry that holds each row
     counts: DoubleBuffer  # by entry
     weights: DoubleBuffer  # by entry
+    all_ones: bool  # then neither is read, which saves two cache misses a neighbour
     class_weights: DoubleBuffer
     priors: DoubleBuffer  # each class's total vote
 
@@ -53,7 +54,8 @@ def _tally_level(
     stop, n_rows = start, 0.0
     while stop < found.counts[query] and (stop == start or distances[stop] == distances[start]):
         entry = np.uintp(ids[stop])
-        count, weight = voters.counts[entry], voters.weights[entry]
+        count = 1.0 if voters.all_ones else voters.counts[entry]
+        weight = 1.0 if voters.all_ones else voters.weights[entry]
         if own >= 0 and voters.first[own] == ids[stop]:
             count, weight = count - 1, weight - voters.row_weights[own]
         if len(given):

@@ -41,7 +41,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         How a neighbour's distance counts. A callable maps an array of distances to an
         array of weights, and uses scikit-learn's search.
     algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
-        Asks for a tree (used below 16 columns) or a full scan. It never changes a result.
+        Asks for a tree (used up to 16 columns) or a full scan. It never changes a result.
     leaf_size : int, default=30
         Affects only the metrics that scikit-learn searches.
     p : float, default=2

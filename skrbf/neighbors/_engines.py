@@ -25,7 +25,7 @@ from .._kernels.table import ABSOLUTES, PRODUCTS, SPARSE, Table
 from .._kernels.tiles import TILE_ROWS
 from ._projection import Projection, find_projection
 
-_LEAF_SIZE = 32
+_MAX_TREE_FEATURES = 16
 _SUBTREE_LEVELS = 10  # a subtree of this depth is built within the cache
 _NO_NORMS = np.empty(0)
 
@@ -73,57 +73,8 @@ class Engine(Protocol):
         """Offer to ``found[i]`` every row that may be near query ``rows[i]``."""
 
 
-class TreeEngine:
-    """A k-d tree, for few columns."""
-
-    def __init__(self, train: Points, ids: Array, workers: Workers) -> None:
-        table, n_rows, width = train.table, len(ids), train.table.n_features
-        depth = ((n_rows - 1) // _LEAF_SIZE).bit_length()
-        self.tree = tree = kdtree.Tree(
-            depth,
-            ids.astype(np.int32),
-            np.empty(1 << depth, np.int32),
-            np.empty(1 << depth),
-            np.empty((2 << depth, 2 * width)),
-            np.zeros(n_rows * width + DOUBLE_LANES),
-        )
-        keys = np.empty(n_rows)
-        top = max(depth - _SUBTREE_LEVELS, int(depth > 7))
-
-        def split(node: int) -> None:
-            kdtree.split_nodes(tree, table, keys, node, node.bit_length() - 1, 1)
-
-        def finish(node: int) -> None:
-            kdtree.split_nodes(tree, table, keys, node, top, depth - top)
-            kdtree.fill_leaves(tree, table, node, top, depth - top + 1)
-
-        for level in range(top):
-            workers.map(split, range(1 << level, 2 << level))
-        workers.map(finish, range(1 << top, 2 << top))
-        kdtree.fill_leaves(tree, table, 1, 0, top)
-
-        probes = np.ascontiguousarray(ids[:: n_rows // 16 + 1])
-        n_leaves = self._visit(train, probes, 0, empty_found(len(probes), 6, 6))
-        self.query_ns = 200 + n_leaves / len(probes) * (25 + 5 * width)
-
-    def _visit(self, queries: Points, rows: Array, first_id: int, found: Found) -> int:
-        scratch = np.empty(kdtree.MAX_FEATURES), np.empty(64, np.int64), np.empty(64)
-        return kdtree.search_tree(
-            self.tree, queries.kind, first_id, queries.table, rows, found, *scratch
-        )
-
-    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
-        self._visit(queries, rows, first_id, found)
-
-    def visiting_order(self, queries: Table) -> Array:
-        """Return an order in which successive queries find their leaves in the cache."""
-        nodes = np.ones(queries.n_rows, np.int32)
-        kdtree.locate(self.tree, queries, min(max(self.tree.depth - 4, 0), 15), nodes)
-        return nodes.astype(np.uint16).argsort(kind="stable")  # a radix sort
-
-
 def _tile_ns(n_rows: int, depth: int) -> float:
-    return 200 + n_rows * (depth + 6) * 0.025 / TILE_ROWS
+    return 200 + n_rows * (depth + 6) * 0.03 / TILE_ROWS
 
 
 class TileEngine:
@@ -131,7 +82,6 @@ class TileEngine:
 
     def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
         self.train, width = train, X.shape[1]
-        ids = _scatter(ids)
         picked = ids[:: len(ids) // 64 + 1]
         frame = choose_frame(as_table(dense(X[picked]) * _unit_factors(train, picked)[:, None]))
         is_manhattan = train.kind == ABSOLUTES
@@ -146,7 +96,7 @@ class TileEngine:
 
         n_slots = round_up(len(ids), PAIR_LANES)
         pairs = aligned_zeros(n_slots * ((depth + 1) // 2), np.int32)
-        self.panels = scan.Panels(ids, pairs, np.zeros(n_slots, np.int32))
+        self.panels = scan.Panels(ids, False, pairs, np.zeros(n_slots, np.int32))
 
         def pack(start: int, stop: int) -> None:
             copies = self._shrink(train, ids[start:stop])
@@ -163,23 +113,72 @@ class TileEngine:
             return self.projection(shrink(points.table, rows, self.frame, 1.0, factors), sign)
         return shrink(points.table, rows, self.frame, sign, factors)
 
-    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
-        copies = self._shrink(queries, rows, 1.0 if queries.kind == ABSOLUTES else -1.0)
-        limits = np.empty(len(copies.pairs), np.int32)
-        limits[len(rows) :] = -1
-        scan.scan_panels(
-            self.train,
-            self.panels,
-            first_id,
-            self.frame,
-            queries,
-            rows,
-            copies.pairs,
-            copies.halves,
-            found,
-            limits,
-            np.empty(TILE_ROWS * PAIR_LANES, np.int32),
+    def _pose(self, queries: Points, rows: Array, first_id: int, found: Found) -> scan.Search:
+        pairs, halves = self._shrink(queries, rows, 1.0 if queries.kind == ABSOLUTES else -1.0)
+        return scan.Search(
+            self.train, self.panels, first_id, self.frame, queries, rows, pairs, halves, found
         )
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        limits = np.empty(len(rows) + TILE_ROWS, np.int32)
+        limits[len(rows) :] = -1
+        scratch = np.empty(TILE_ROWS * PAIR_LANES, np.int32)
+        scan.scan_panels(self._pose(queries, rows, first_id, found), limits, scratch)
+
+
+def _grow_tree(table: Table, ids: Array, leaf_panels: int, workers: Workers) -> kdtree.Tree:
+    depth = max((len(ids) // (leaf_panels * PAIR_LANES)).bit_length() - 1, 0)
+    tree = kdtree.Tree(
+        depth,
+        ids.astype(np.int32),
+        np.empty(1 << depth, np.int32),
+        np.empty(1 << depth),
+        np.empty((2 << depth, 2 * table.n_features)),
+        np.empty((len(ids), table.n_features)),
+    )
+    keys = np.empty(len(ids))
+    top = max(depth - _SUBTREE_LEVELS, int(depth > 6))
+
+    def split(node: int) -> None:
+        kdtree.split_nodes(tree, table, keys, node, node.bit_length() - 1, 1)
+
+    def finish(node: int) -> None:
+        kdtree.split_nodes(tree, table, keys, node, top, depth - top)
+        kdtree.fill_boxes(tree, table, node, top, depth - top + 1)
+
+    for level in range(top):
+        workers.map(split, range(1 << level, 2 << level))
+    workers.map(finish, range(1 << top, 2 << top))
+    kdtree.fill_boxes(tree, table, 1, 0, top)
+    return tree
+
+
+class TreeEngine(TileEngine):
+    """The same screen over the few leaves that a k-d tree cannot rule out."""
+
+    def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
+        width = X.shape[1]
+        self.tree = _grow_tree(train.table, ids, 2 if width <= 5 else 4, workers)
+        rows = self.tree.rows
+        super().__init__(rows, train._replace(table=as_table(rows)), np.arange(len(ids)), workers)
+        self.panels = self.panels._replace(ids=self.tree.ids.astype(np.int64), is_ordered=True)
+        probes = np.ascontiguousarray(ids[:: len(ids) // 16 + 1])
+        n_leaves = self._visit(train, probes, 0, empty_found(len(probes), 6, 6))
+        leaf_ns = 40 + 3 * width + 0.02 * (width + 6) * (len(ids) >> self.tree.depth)
+        self.query_ns = 800 + n_leaves / len(probes) * leaf_ns
+
+    def _visit(self, queries: Points, rows: Array, first_id: int, found: Found) -> int:
+        scratch = np.empty(queries.table.n_features), np.empty(64, np.int64), np.empty(64)
+        return kdtree.search_tree(self._pose(queries, rows, first_id, found), self.tree, *scratch)
+
+    def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:
+        self._visit(queries, rows, first_id, found)
+
+    def visiting_order(self, queries: Table) -> Array:
+        """Return an order in which successive queries find their leaves in the cache."""
+        nodes = np.ones(queries.n_rows, np.int32)
+        kdtree.locate(self.tree, queries, min(max(self.tree.depth - 4, 0), 15), nodes)
+        return nodes.astype(np.uint16).argsort(kind="stable")  # a radix sort
 
 
 class PostingsEngine:
@@ -212,10 +211,10 @@ def build_engine(
     n_rows, width = len(ids), X.shape[1]
     if train.table.storage == SPARSE:
         return PostingsEngine(X, train, ids)
-    if kind != PRODUCTS and width <= kdtree.MAX_FEATURES and algorithm != "brute":
+    if kind != PRODUCTS and width <= _MAX_TREE_FEATURES and algorithm != "brute":
         forced = algorithm != "auto"
-        if forced or width <= 4 or n_rows >= 1000 * width:
-            tree = TreeEngine(train, ids, workers)
+        if forced or width <= 4 or n_rows >= 500 * width:
+            tree = TreeEngine(X, train, ids, workers)
             if forced or width <= 4 or tree.query_ns < _tile_ns(n_rows, width):
                 return tree
-    return TileEngine(X, train, ids, workers)
+    return TileEngine(X, train, _scatter(ids), workers)

@@ -1,5 +1,6 @@
 """The half of KNNClassifier that finds neighbours, and knows nothing of classes."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,33 @@ from sklearn.utils.validation import validate_data
 from .._core import parameters as rules
 from .._core.block import Array, Matrix, as_matrix, as_table
 from .._core.estimator import Estimator
+from .._core.threads import Workers
 from .._core.validation import check_queries, check_source
 from .._kernels.heap import Found
 from .._kernels.vote import list_rows
 from ._index import Index
 from ._metrics import ForeignSearch, in_user_units
 from ._voting import NO_ROWS
+
+_COPY_ITEMS = 2**17
+
+
+def _compact_copy(X: Array, workers: Workers) -> Any:
+    """Copy rows, and large ones as float32 if that changes no value, as with counts."""
+
+    def fill(copy: Array, start: int, stop: int) -> bool:
+        with np.errstate(over="ignore"):
+            copy[start:stop] = X[start:stop]
+        return copy.dtype == X.dtype or np.array_equal(copy[start:stop], X[start:stop])
+
+    def attempt(dtype: Any) -> Array | None:
+        copy, chunk = np.empty(X.shape, dtype), _COPY_ITEMS // X.shape[1] + 32
+        parts = workers.run(partial(fill, copy), len(X), 0.5 * X.shape[1], max_chunk=chunk)
+        return copy if all(parts) else None
+
+    may_shrink = X.size > _COPY_ITEMS and fill(np.empty(X[:64].shape, np.float32), 0, 64)
+    narrow = attempt(np.float32) if may_shrink else None
+    return attempt(X.dtype) if narrow is None else narrow
 
 
 class NeighborSearch(Estimator):
@@ -41,15 +63,7 @@ class NeighborSearch(Estimator):
             return self._check_foreign(X, reset=reset).copy()
         source = check_source(self, X, self._workers, reset=reset)
         matrix = as_matrix(source.X, self._unit)
-        if sparse.issparse(matrix):
-            return matrix.copy()
-        owned = np.empty_like(matrix)
-        self._workers.run(
-            lambda start, stop: np.copyto(owned[start:stop], matrix[start:stop]),
-            len(matrix),
-            0.5 * matrix.shape[1],
-        )
-        return owned
+        return matrix.copy() if sparse.issparse(matrix) else _compact_copy(matrix, self._workers)
 
     def _prepare(self) -> None:
         self._foreign: ForeignSearch | None = None

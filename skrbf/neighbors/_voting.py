@@ -56,7 +56,7 @@ class Ballot(NamedTuple):
         n_rows = len(self.voters[0].labels)
         first, counts = np.arange(n_rows, dtype=np.int32), np.ones(n_rows)
         voters = [
-            each._replace(first=first, counts=counts, weights=each.row_weights)
+            each._replace(first=first, counts=counts, weights=each.row_weights, all_ones=False)
             for each in self.voters
         ]
         return Ballot(voters, self.weights, rooted=False)
@@ -68,11 +68,13 @@ def gather_voters(
     """Return each output's voters. `weigh_classes` maps class totals to factors."""
     result = []
     first, _, counts, weights = index.copies
+    all_ones = bool(counts.min() == weights.min() == 1)
     for output, labels in enumerate(index.codes):
         totals = np.bincount(labels, index.row_weights, n_classes[output])
         factors = weigh_classes(output, totals)
         priors = totals * factors / (totals @ factors)
-        result.append(Voters(labels, index.row_weights, first, counts, weights, factors, priors))
+        entries = first, counts, weights, all_ones
+        result.append(Voters(labels, index.row_weights, *entries, factors, priors))
     return result
 
 
