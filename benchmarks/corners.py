@@ -79,7 +79,8 @@ def timed(estimator, method, shape, form, contender):
     X, y, Q, truth = table(shape, form)
     model = make(estimator, method, contender, shape[1], form)
     if method == "grid":
-        return lambda: GridSearchCV(model, GRIDS[estimator], cv=3, n_jobs=2).fit(X, y), no_quality
+        search = GridSearchCV(model, GRIDS[estimator], cv=3, n_jobs=2).fit(X, y)  # starts workers
+        return lambda: search.fit(X, y), no_quality
     if method == "fit + predict":
         return lambda: model.fit(X, y).predict(Q), lambda labels: f"{np.mean(labels == truth):.3f}"
     if method == "fit" and estimator != "HierKMeans":

@@ -103,7 +103,8 @@ class Assignment(NamedTuple):
             row_ns = 30 + n_centers + n_items * (2 + 0.2 * n_centers)
         else:
             assign = _dense_assigner(table, screen, centers.table)
-            row_ns = 5 + 0.08 * n_centers + n_items * (0.2 + 0.01 * n_centers)
+            row_ns = 12 + 0.15 * n_centers + n_items * (0.3 + 0.015 * n_centers)
+            row_ns += 0 if screen else 10 + 0.5 * n_items
 
         def reassign(start: int, stop: int) -> tuple[Array, Array]:
             rows, old = np.empty(stop - start, np.int64), np.empty(stop - start, np.int32)

@@ -26,20 +26,27 @@ def magnitudes(table: Table, start: int, stop: int) -> tuple[float, float]:
     return np.uint64(least).view(np.float64), np.uint64(most).view(np.float64)
 
 
+@helper
+def _widen(lowest: DoubleBuffer, highest: DoubleBuffer, column: int, value: float) -> None:
+    lowest[column] = value if value < lowest[column] else lowest[column]
+    highest[column] = value if value > highest[column] else highest[column]
+
+
 @kernel
 def widen_ranges(
     table: Table, weights: Doubles, start: int, stop: int, ranges: DoubleBuffer2D
 ) -> None:
-    """Fold the stored items of rows with weight into (lowest, highest, count)."""
+    """Fold the stored items of rows with weight into (lowest, highest, sparse count)."""
     lowest, highest, count = ranges[0], ranges[1], ranges[2]
     for row in range(start, stop):
-        if weights[row] > 0:
-            first, last = span(table, row)
+        first, last = span(table, row)
+        if weights[row] > 0 and table.storage == SPARSE:
             for at in range(first, last):
-                column, value = column_at(table, at, first), item(table, at)
-                lowest[column] = value if value < lowest[column] else lowest[column]
-                highest[column] = value if value > highest[column] else highest[column]
-                count[column] += 1
+                _widen(lowest, highest, table.columns[at], table.doubles[at])
+                count[table.columns[at]] += 1
+        elif weights[row] > 0:  # a loop of its own, which vectorises
+            for column in range(table.n_features):
+                _widen(lowest, highest, column, item(table, first + column))
 
 
 @helper

@@ -17,7 +17,8 @@ from ._lloyd import Lloyd
 from ._refine import refine
 from ._summaries import Leaves, summarize
 
-_SAMPLE_ROWS = 2**15
+_SAMPLE_ITEMS = 2**20  # narrow rows are cheap, so they get a larger sample
+_SAMPLE_ROWS = 2**14, 2**16
 _SAMPLE_ROWS_PER_CLUSTER = 256
 _LEAVES_PER_CLUSTER = 8
 _MIN_LEAVES = 256
@@ -61,7 +62,8 @@ class Clustering(NamedTuple):
 
 def sample_for(source: Source, settings: Settings, workers: Workers) -> Sample:
     """Draw the rows on which centres are seeded and refined."""
-    size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLUSTER * settings.n_clusters)
+    size = min(max(_SAMPLE_ITEMS // source.n_features, _SAMPLE_ROWS[0]), _SAMPLE_ROWS[1])
+    size = max(size, _SAMPLE_ROWS_PER_CLUSTER * settings.n_clusters)
     n_leaves = settings.n_leaves(source.n_features)
     size = source.n_rows if n_leaves is None else max(size, 4 * n_leaves)
     return draw_sample(source, size, workers)

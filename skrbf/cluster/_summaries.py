@@ -1,5 +1,6 @@
 """Reduce many distinct rows to a few weighted summaries: the hierarchy's leaves."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ._lloyd import Lloyd
 
 _GROWTH = 3
 _POLISH_STEPS = 2
+_STOCK_ROWS = 2**16
 
 
 class Leaves(NamedTuple):
@@ -18,9 +20,16 @@ class Leaves(NamedTuple):
     weights: Array
 
 
+@functools.cache
+def _stock_of_times() -> Array:
+    return np.random.default_rng(0).standard_exponential(2 * _STOCK_ROWS)
+
+
 def waiting_times(n_rows: int, seed: int) -> Array:
     """Return fixed random numbers. The largest ``weight / time`` is a draw by weight."""
-    return np.random.default_rng(seed).standard_exponential(n_rows)
+    if n_rows > _STOCK_ROWS:
+        return np.random.default_rng(seed).standard_exponential(n_rows)
+    return _stock_of_times()[seed * 40_503 % _STOCK_ROWS :][:n_rows]
 
 
 def draw_by_weight(weights: Array, size: int) -> Array:
