@@ -9,7 +9,7 @@ from .._kernels.tiles import TILE_ROWS
 from .block import Array, aligned_zeros, as_table, round_up, row_items
 from .threads import SERIAL, Workers
 
-_BAND_ROWS = 64  # rows that reuse a panel while it is in the cache
+_BAND_ROWS = 128  # rows that reuse a panel while it is in the cache
 
 
 class Pairwise:
@@ -32,15 +32,15 @@ class Pairwise:
         )
 
     def row_ns(self, table: Table) -> float:
-        return len(self.targets.factors) * (0.5 + 0.03 * row_items(table))
+        return len(self.targets.factors) * (1 + 0.06 * row_items(table))
 
-    def __call__(self, table: Table, workers: Workers = SERIAL, out: Array | None = None) -> Array:
+    def __call__(self, table: Table, workers: Workers = SERIAL) -> Array:
         if table.n_features != self.n_features:
             raise ValueError(
                 f"The model's arrays have {self.n_features} columns, "
                 f"but the rows have {table.n_features}."
             )
-        result = np.empty((table.n_rows, self.n_points)) if out is None else out
+        result = np.empty((table.n_rows, self.n_points))
         width = 0 if table.storage == SPARSE else table.n_features
 
         def fill(start: int, stop: int) -> None:
@@ -50,8 +50,3 @@ class Pairwise:
 
         workers.run(fill, table.n_rows, self.row_ns(table))
         return result
-
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        measure, exponentiate, table, _, _, factors = self.targets
-        points = table.doubles.reshape(self.n_points, self.n_features)
-        return Pairwise, (points, measure, factors[: self.n_points], exponentiate)

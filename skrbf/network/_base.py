@@ -27,7 +27,7 @@ _MIN_KEPT_ROWS = 2048
 SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
         Number of units, at most one for each distinct row. "auto" takes one for each row
         up to `max_centers`, and fewer on very long or very wide data.
-    max_centers : int, default=5000
+    max_centers : int, default=4000
         The cap on "auto". Memory grows with its square, and time with its cube.
     linkage : {"ward", "single", "complete", "centroid", "average"}, default="ward"
         Linkage of the :class:`HierKMeans` that places the centres.
@@ -135,7 +135,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self,
         n_centers: int | str = "auto",
         *,
-        max_centers: int = 5000,
+        max_centers: int = 4000,
         linkage: str = "ward",
         clusterer: Any = None,
         centers: Any = None,

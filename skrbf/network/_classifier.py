@@ -71,7 +71,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         self,
         n_centers: int | str = "auto",
         *,
-        max_centers: int = 5000,
+        max_centers: int = 4000,
         linkage: str = "ward",
         clusterer: Any = None,
         centers: Any = None,

@@ -19,6 +19,7 @@ RowLoss = Callable[[Array, Array], tuple[Array, Array]]
 _CHUNK_ITEMS = 2**17
 _CENTER_PULL = 10.0  # the price of moving a centre by a typical distance, in rows' losses
 _COEF_UNIT = 10.0  # weights move this much farther than centres, so L-BFGS sees them scaled
+_START_SHARES = 1, 0.3, 0.1, 0.03, 0
 _PATIENCE = 10
 _HELD_OUT_SHARE = 0.2
 
@@ -51,20 +52,22 @@ def loss_and_gradient(rows: Block, units: Units, coef: Array, row_loss: RowLoss)
     totals: Any = None
     for part in chunks(rows.table.n_rows, len(coef), _CHUNK_ITEMS):
         chunk = rows if part.stop >= rows.table.n_rows and not part.start else rows.take(part)
-        exponents = np.maximum(exponent_of(chunk.table), -1e300)
-        hidden = softmax(exponents) if units.normalize else np.exp(np.maximum(exponents, -100))
+        exponents = exponent_of(chunk.table)
+        # The floors keep subnormals and infinities out of the products.
+        np.maximum(exponents, -1e300 if units.normalize else -100.0, out=exponents)
+        hidden = softmax(exponents) if units.normalize else np.exp(exponents)
         losses, by_output = row_loss(hidden @ coef, chunk.y)
         by_output *= chunk.weights[:, None]
         by_exponent = by_output @ coef.T
         if units.normalize:
             by_exponent -= np.einsum("ij,ij->i", by_exponent, hidden)[:, None]
-        by_exponent *= hidden * (hidden > np.exp(-100))
+        by_exponent *= hidden
         by_log_width = -(1 + is_gaussian) * np.einsum("ij,ij->j", by_exponent, exponents)
         if is_gaussian:
             pulls = by_exponent * (-2 * rates)
         else:  # the cusp at a centre has no gradient
             pulls = by_exponent * rates**2 / np.where(exponents < -1e-9, -exponents, np.inf)
-        by_center = (chunk.X.T @ pulls).T - pulls.sum(axis=0)[:, None] * units.centers
+        by_center = (chunk.X.T @ pulls).T - np.einsum("ij->j", pulls)[:, None] * units.centers
         terms = losses @ chunk.weights, by_center, by_log_width, hidden.T @ by_output
         totals = terms if totals is None else [a + b for a, b in zip(totals, terms, strict=True)]
     return Gradient(*totals)
@@ -165,6 +168,8 @@ def lbfgs(
             raise StopIteration
 
     start = np.concatenate([np.zeros(ends[1]), coef.ravel() / _COEF_UNIT])
+    # Overlapping units can have huge least-squares weights, which take long to shrink.
+    start = min((share * start for share in _START_SHARES), key=lambda point: objective(point)[0])
     options = {"maxiter": plan.max_iter}
     minimize(objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options)
     return *unpack(start if best is None else best), curve[:n_best] or [latest]

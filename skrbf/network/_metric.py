@@ -29,6 +29,8 @@ _FLOOR = 0.01  # no direction shrinks below a tenth of the average
 _HOPELESS = 1.15  # a first step this much worse than the best gets no second
 _MAX_FEATURES = {"diagonal": 2048, "full": 200}
 _GRADIENT_ITEMS = 2**22
+_GRADIENT_WORK = 2**34  # on wide data, gradients are taken at fewer rows
+_MIN_GRADIENT_ROWS = 256
 
 
 def typical_distance(rows: Block) -> float:
@@ -64,15 +66,18 @@ class _Probe(NamedTuple):
     def next_metric(self, is_full: bool, workers: Workers) -> Array:
         """Return the square root of the gradients' mean outer product, of mean square 1."""
         points, width, metric = (self.units.centers, self.units.widths[0], self.space.metric)
-        distances = Pairwise(points, DISTANCE, 1 / width)(self.rows.table, workers)
+        n_rows = max(_GRADIENT_WORK // (self.coef.size * points.shape[1]), _MIN_GRADIENT_ROWS)
+        rows = self.rows.take(slice(n_rows))
+        distances = Pairwise(points, DISTANCE, 1 / width)(rows.table, workers)
         distances[distances < 1e-5] = np.inf  # a row's own unit has no gradient there
-        pulls = np.exp(-distances) / distances * np.sqrt(self.rows.weights)[:, None]
+        pulls = np.exp(-distances) / distances * np.sqrt(rows.weights)[:, None]
         points = points / width
         products = np.zeros(points.shape[1:] * (2 if is_full else 1))
         for part in chunks(self.coef.shape[1], points.size, _GRADIENT_ITEMS):
             coef = self.coef[:, part]
             gradients = dot(pulls, (coef[:, :, None] * points[:, None]).reshape(len(points), -1))
-            gradients -= (dot(pulls, coef)[:, :, None] * points[:, None]).reshape(gradients.shape)
+            own = dot(pulls, coef)[:, :, None] * points[:n_rows, None]
+            gradients -= own.reshape(gradients.shape)
             gradients = gradients.reshape(-1, points.shape[1])
             gradients = dot(gradients, metric) if metric.ndim == 2 else gradients * metric
             products += dot(gradients.T, gradients) if is_full else (gradients**2).sum(axis=0)

@@ -16,7 +16,7 @@ from .._core.source import Source
 from .._core.threads import Workers
 from ._units import HiddenLayer, Units, chunks
 
-_CHUNK_ITEMS = 2**22
+_CHUNK_ITEMS = 2**23
 _RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
 _KERNEL_JITTER = 1e-13
 _GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units

@@ -25,6 +25,9 @@ class Space:
         self.offset, self.scale, self.limit, self.metric = offset, scale, limit, metric
         self._mix = Pairwise(metric, PRODUCT) if metric.ndim == 2 else None
 
+    def __reduce__(self) -> Any:  # packed panels are not worth sending to a worker
+        return Space, (self.offset, self.scale, self.limit, self.metric)
+
     def with_metric(self, metric: Array) -> "Space":
         return Space(self.offset, self.scale, self.limit, metric)
 

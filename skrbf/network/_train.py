@@ -24,7 +24,7 @@ _CLASSIFICATION_DECAY = 0.03
 _REGRESSION_DECAY = 1.0
 _SCORED_ROWS = 1000
 _DIRECT_SEARCH_ROWS = 2000
-_GRAM_OPERATIONS = 2e12  # rows times units squared: about ten seconds on two cores
+_GRAM_OPERATIONS = 2e12  # rows times units squared: 10 to 25 seconds on two cores
 _MIN_AUTO_UNITS = 1000
 _CENTER_ITEMS = 2**25  # centres are dense, so very wide data gets fewer
 
