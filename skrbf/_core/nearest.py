@@ -11,7 +11,7 @@ from .._kernels.assign import Centers, Work
 from .._kernels.pairwise import SQUARED_DISTANCE
 from .._kernels.simd import PAIR_LANES
 from .._kernels.table import SPARSE, Table
-from .block import Array, Block, aligned_zeros, as_matrix, as_table, row_items
+from .block import Array, Block, aligned_zeros, as_matrix, as_table, dense, row_items
 from .pairwise import Pairwise
 from .screen import Screen, choose_frame, shrink
 from .threads import Workers
@@ -131,16 +131,15 @@ def nearest_labels(
     table: Table, centers: Array, workers: Workers, screen: Screen | None = None, label: str = ""
 ) -> Array:
     assignment = Assignment.blank(table.n_rows)
-    described = describe(np.ascontiguousarray(centers, float))
-    assignment.update(table, screen, described, workers, label)
+    assignment.update(table, screen, describe(dense(centers)), workers, label)
     return assignment.labels
 
 
 def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Array]:
     """Return each row's nearest centre, and its squared distance to it."""
-    labels = nearest_labels(block.table, centers, workers, block.screen)
-    described = describe(np.ascontiguousarray(centers, float))
-    return labels, measure(block.table, described, labels, workers)
+    assignment, described = Assignment.blank(block.table.n_rows), describe(dense(centers))
+    assignment.update(block.table, block.screen, described, workers)
+    return assignment.labels, measure(block.table, described, assignment.labels, workers)
 
 
 def distances_to_point(table: Table, point: Array, workers: Workers) -> Array:

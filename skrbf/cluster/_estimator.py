@@ -16,7 +16,7 @@ from .._core.pairwise import Pairwise
 from .._core.source import Source
 from .._core.validation import check_queries, check_source, check_weights
 from .._kernels.pairwise import DISTANCE
-from ._fit import Clustering, Settings, cluster_block, cluster_source, label_block, label_source
+from ._fit import Clustering, Settings, cluster_block, cluster_source, label_source, leaf_labels
 from ._linkage import LINKAGES
 from ._stream import absorb, matching_order
 from ._summaries import Leaves
@@ -43,8 +43,8 @@ default="hierarchical"
         "auto" is 8 for each cluster and at least 256. None builds the exact hierarchy, in
         quadratic time.
     refine : bool, default=True
-        After hierarchical seeding, try merge-and-split moves and keep those that lower
-        the inertia.
+        After hierarchical seeding, try merge-and-split moves, and in small clusters moves
+        of single rows. Keep those that lower the inertia.
     max_clusters : int, default=128
         The most clusters that ``n_clusters="auto"`` considers.
     n_init : int or "auto", default="auto"
@@ -210,7 +210,9 @@ default="hierarchical"
         with np.errstate(over="ignore"):
             return squared / self._unit / self._unit
 
-    def _record(self, source: Source, result: Clustering, inertia: float) -> None:
+    def _record(
+        self, source: Source, result: Clustering, inertia: float, leaves: Any = None
+    ) -> None:
         run, seeds, hierarchy = result
         self.cluster_centers_ = run.centers / self._unit
         self.init_centers_ = seeds / self._unit
@@ -220,8 +222,9 @@ default="hierarchical"
         if hierarchy is not None:
             self.linkage_matrix_ = hierarchy.merges
             self.linkage_matrix_[:, 2] /= self._unit
-            leaves = hierarchy.leaves.means
-            self.leaf_labels_ = source.label_rows(label_block, leaves, self._workers)
+            self.leaf_labels_ = (
+                leaf_labels(source, hierarchy, self._workers) if leaves is None else leaves
+            )
             if hierarchy.scores is not None:
                 self.cut_scores_ = hierarchy.scores
         if run.n_empty:
@@ -251,8 +254,9 @@ default="hierarchical"
             The fitted model.
         """
         source = self._source(X, sample_weight, reset=True)
-        result, self.labels_, inertia = cluster_source(source, self._settings(), self._workers)
-        self._record(source, result, inertia)
+        result, rows = cluster_source(source, self._settings(), self._workers)
+        self._record(source, result, rows.inertia, rows.leaves)
+        self.labels_ = rows.labels
         self.inertia_ = float(self.inertia_curve_[-1])
         run, _, hierarchy = result
         summaries = hierarchy.leaves if hierarchy else (run.centers, run.cluster_weights)

@@ -14,7 +14,7 @@ from .._core.threads import Workers
 from ._choose_k import score_cuts
 from ._linkage import build_hierarchy, check_memory, cut_hierarchy
 from ._lloyd import Lloyd
-from ._refine import refine
+from ._refine import refine, transfer_rows
 from ._summaries import Leaves, summarize
 
 _SAMPLE_ITEMS = 2**20  # narrow rows are cheap, so they get a larger sample
@@ -91,6 +91,7 @@ def _hierarchical(block: Block, settings: Settings, workers: Workers) -> Cluster
     if settings.refine:
         run.run(min(_SEED_STEPS, settings.max_iter), settings.tol)
         run = refine(block, run, settings.max_iter, workers)
+        run = transfer_rows(block, run, settings.max_iter, settings.tol, workers)
     run.run(settings.max_iter, settings.tol, "Iterating")
     return Clustering(run, seeds, Hierarchy(leaves, merges, scores))
 
@@ -127,7 +128,7 @@ def cluster_block(block: Block, settings: Settings, workers: Workers) -> Cluster
     return min((restart() for _ in range(settings.n_init)), key=lambda c: c.run.finish()[1])
 
 
-def label_block(block: Block, centers: Array, workers: Workers) -> Array:
+def _label_block(block: Block, centers: Array, workers: Workers) -> Array:
     return nearest_labels(block.table, centers, workers, block.screen)
 
 
@@ -142,22 +143,41 @@ def label_source(source: Source, centers: Array, workers: Workers) -> tuple[Any,
     return source.join_states(labels), sum(costs)
 
 
+def leaf_labels(source: Source, hierarchy: Hierarchy, workers: Workers) -> Any:
+    return source.label_rows(_label_block, hierarchy.leaves.means, workers)
+
+
+class Labelling(NamedTuple):
+    """What a clustering makes of the rows."""
+
+    labels: Any
+    inertia: float
+    leaves: Any = None  # if they were found on the way
+
+
 def cluster_source(
     source: Source, settings: Settings, workers: Workers
-) -> tuple[Clustering, Any, float]:
-    """Return the clustering of any number of rows, their labels, and the inertia."""
+) -> tuple[Clustering, Labelling]:
+    """Cluster any number of rows."""
     max_iter = settings.max_iter
-    source.keep_screen(workers)
     if isinstance(settings.init, np.ndarray):
+        source.keep_screen(workers)
         spare_rows = functools.cache(lambda: sample_for(source, settings, workers).block)
         run = Lloyd(source, settings.init, spare_rows, workers)
         result = Clustering(run, settings.init, None)
     else:
         sample = sample_for(source, settings, workers)
         result = cluster_block(sample.block, settings, workers)
+        run, _, hierarchy = result
+        # Where every row is a leaf, its leaf tells its cluster.
+        is_plain = sample.is_complete and source.is_local and source.weights is None
+        if hierarchy and is_plain and len(hierarchy.leaves.means) == sample.n_distinct:
+            leaves, (labels, inertia) = leaf_labels(source, hierarchy, workers), run.finish()
+            return result, Labelling(labels[leaves], inertia, leaves)
+        source.keep_screen(workers)
         if sample.is_complete:
-            return result, *label_source(source, result.run.centers, workers)
-        run = Lloyd(source, result.run.centers, lambda: sample.block, workers)
+            return result, Labelling(*label_source(source, run.centers, workers))
+        run = Lloyd(source, run.centers, lambda: sample.block, workers)
         max_iter = max_iter if source.is_local else min(max_iter, _REMOTE_STEPS)
     run.run(max_iter, settings.tol, "Iterating")
-    return result._replace(run=run), *run.finish()
+    return result._replace(run=run), Labelling(*run.finish())

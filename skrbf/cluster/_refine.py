@@ -1,4 +1,4 @@
-"""Merge-and-split moves that lift k-means out of poor local minima.
+"""Moves that lift k-means out of poor local minima.
 
 Each round splits the costliest clusters, lets the larger set settle, merges the cheapest
 pairs by Ward's rule, and keeps the result only if the inertia fell. Splitting before
@@ -10,7 +10,9 @@ import math
 import numpy as np
 
 from .._core.block import Array, Block, dense
+from .._core.pairwise import Pairwise
 from .._core.threads import Workers
+from .._kernels.pairwise import SQUARED_DISTANCE
 from ._linkage import build_hierarchy, cut_hierarchy
 from ._lloyd import Lloyd
 from ._summaries import waiting_times
@@ -23,6 +25,8 @@ _MAX_FAILURES = 3
 _NUDGE = 0.05
 _NOTABLE_GAIN = 1e-4
 _SURE_GAIN = 1e-9  # more than rounding
+_SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
+_MAX_TRANSFER_PAIRS = 2**16
 
 
 def _split(block: Block, run: Lloyd, labels: Array, costs: Array, chosen: Array) -> Array:
@@ -69,4 +73,32 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
             breadth, n_failures = 0.6 * breadth, n_failures + 1
             if n_failures == _MAX_FAILURES:
                 break
+    return run
+
+
+def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: Workers) -> Lloyd:
+    """Move single rows that gain once both means have followed them (Hartigan, 1975)."""
+    n_rows, n_clusters, weights = block.table.n_rows, len(run.centers), block.weights[:, None]
+    if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_PAIRS / n_clusters):
+        return run
+    for _ in range(_MAX_ROUNDS):
+        labels, inertia = run.run(max_iter, tol).finish()
+        if run.n_empty:
+            break
+        own, totals = (np.arange(n_rows), labels), run.cluster_weights
+        after = totals + weights  # what each cluster would weigh
+        rest = totals[labels] - block.weights
+        after[own] = np.where(rest > _SURE_GAIN * totals[labels], rest, np.inf)
+        changes = Pairwise(run.centers, SQUARED_DISTANCE)(block.table) * weights * (totals / after)
+        changes -= changes[own][:, None]
+        row, target = divmod(int(changes.argmin()), n_clusters)
+        if changes[row, target] >= -_NOTABLE_GAIN * inertia:
+            break
+        pair, centers = [labels[row], target], run.centers.copy()
+        shares = np.array([-1, 1]) * weights[row] / after[row, pair]
+        centers[pair] += shares[:, None] * (dense(block.X[row : row + 1]) - centers[pair])
+        trial = Lloyd.on(block, centers, workers).run(max_iter, tol)
+        if trial.finish()[1] >= inertia:
+            break
+        run = trial
     return run

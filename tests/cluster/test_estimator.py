@@ -9,6 +9,10 @@ from sklearn.datasets import load_digits, load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
 
 from skrbf import HierKMeans
+from skrbf._core.block import Block
+from skrbf._core.threads import SERIAL
+from skrbf.cluster._lloyd import Lloyd
+from skrbf.cluster._refine import transfer_rows
 from skrbf.metrics import clustering_accuracy
 from tests.oracles import SEEDS, T
 
@@ -205,3 +209,12 @@ def test_a_stream_continues_a_fit_and_keeps_its_numbers(init):
 def test_forgetting_follows_a_drift():
     model = HierKMeans(1, forgetting_factor=0.25).fit(column(0)).partial_fit(column(5))
     assert model.cluster_centers_.item() == 4
+
+
+def test_a_row_moves_if_the_means_would_follow_it():
+    X = column(0, 2, 3.4, 3.5, 3.6)  # Lloyd keeps {0, 2}, as 2 is nearer to 1 than to 3.5
+    stuck = HierKMeans(2, init=column(1, 3.5)).fit(X)
+    block = Block.of(np.array(X, float))
+    run = transfer_rows(block, Lloyd.on(block, stuck.cluster_centers_, SERIAL), 10, 0, SERIAL)
+    assert stuck.inertia_ == pytest.approx(2.02)
+    assert run.finish()[1] == pytest.approx(4 * np.var([2, 3.4, 3.5, 3.6]))
