@@ -43,6 +43,11 @@ def _stretches(squares: Array) -> Array:
     return np.sqrt(squares.clip(0) / (squares.mean() + 1e-300) + _FLOOR)
 
 
+def _coarsen(metric: Array) -> Array:
+    """Drop the digits that vary with BLAS threads: they would break ties between rows."""
+    return np.round(metric * 2**16) / 2**16
+
+
 class _Probe(NamedTuple):
     """A fixed network with one wide exponential unit at each row."""
 
@@ -82,9 +87,9 @@ class _Probe(NamedTuple):
             gradients = dot(gradients, metric) if metric.ndim == 2 else gradients * metric
             products += dot(gradients.T, gradients) if is_full else (gradients**2).sum(axis=0)
         if not is_full:
-            return _stretches(products)
+            return _coarsen(_stretches(products))
         values, axes = linalg.eigh(products, driver="evd")
-        return dot(axes * _stretches(values), axes.T)
+        return _coarsen(dot(axes * _stretches(values), axes.T))
 
 
 def choose_space(

@@ -67,7 +67,10 @@ def _robust_spreads(ordered: Array, span: Array) -> list[Array]:
     low, high = bounds(0.01)
     deviation = np.where(high > low, (ordered.clip(low, high) - low).std(axis=0), span / 2)
     low, high = bounds(0.001)
-    return [deviation, np.where(high > low, high - low, span)]
+    extent = np.where(high > low, high - low, span)
+    # Both come out the size of a deviation, so a given width means about the same in either.
+    ratios = deviation[extent > 0] / extent[extent > 0]
+    return [deviation, extent * (np.median(ratios) if len(ratios) else 1)]
 
 
 def _deviation(block: Block, offset: Array, span: Array) -> Array:

@@ -161,7 +161,7 @@ def test_degenerate_input_has_a_stable_solution(make, params):
         assert model.predict([[9, 9, 7]]) == 2
 
 
-@pytest.mark.parametrize("clusterer", [KMeans(7, random_state=0), MeanShift(bandwidth=0.3)])
+@pytest.mark.parametrize("clusterer", [KMeans(12, random_state=0), MeanShift(bandwidth=0.5)])
 def test_any_clusterer_can_supply_centres(clusterer):
     model = RBFNetClassifier(clusterer=clusterer).fit(X, y)
     assert not hasattr(clusterer, "cluster_centers_")
