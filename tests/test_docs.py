@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = {
+    page.name: examples
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if (examples := EXAMPLE.findall(page.read_text("utf-8")))
+}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_examples_run(name, tmp_path, monkeypatch, capsys):
+    """A comment of the form `# -> text` after a `print` gives its output."""
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    source = "\n".join(PAGES[name])
+    exec(compile(source, name, "exec"), {})
+    printed = capsys.readouterr().out.splitlines()
+    for shown in re.findall(r"^print\(.*  # -> (.*)", source, re.MULTILINE):
+        assert shown in printed
