@@ -10,7 +10,7 @@ import sys
 import time
 import warnings
 from collections import defaultdict
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 
 from . import data
 
@@ -37,7 +37,7 @@ def best_time(job):
 
 
 def warm_up():
-    """Compile the kernels. The startup suite times that apart."""
+    """Compile the kernels. `benchmarks.startup` times that apart."""
     from scipy.sparse import csr_array
 
     import skrbf
@@ -45,6 +45,8 @@ def warm_up():
     X, y = data.normal(6000, 3)
     for rows in (X, X.repeat(6, axis=1), csr_array(X)):
         skrbf.KNNClassifier().fit(rows, y).predict(rows)
+        skrbf.KNNClassifier(metric="cosine").fit(rows, y).kneighbors(rows)
+        skrbf.HierKMeans().fit(rows)
     skrbf.RBFNetClassifier(8).fit(X, y)
 
 
@@ -65,20 +67,34 @@ def show_time(seconds):
             return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 
+def show_result(seconds, quality):
+    if isinstance(quality, list):
+        quality = ", ".join(f"{value:.4g}" for value in quality)
+    return show_time(seconds) + (f" ({quality})" if quality else "")
+
+
+def show_totals(rows, names):
+    """Where qualities are lists of numbers, add up the times and average those."""
+    cells = []
+    for name in names:
+        times, qualities = zip(*(results[name] for _, results in rows), strict=True)
+        cells.append(show_result(sum(times), list(map(fmean, zip(*qualities, strict=True)))))
+    print(f"| **total (mean)** | {' | '.join(cells)} | |")
+
+
 def show_group(title, rows):
     names = list(dict.fromkeys(name for _, results in rows for name in results))
     print(f"\n### {title}\n\n| case | {' | '.join(names)} | speed-up |")
     print("|---" * (len(names) + 2) + "|")
     ratios = []
     for case, results in rows:
-        cells = {
-            name: show_time(seconds) + (f" ({quality})" if quality else "")
-            for name, (seconds, quality) in results.items()
-        }
+        cells = {name: show_result(*result) for name, result in results.items()}
         peers = [results[name][0] for name in case.rivals or case.contenders[1:]]
         ratios += [min(peers) / results["skrbf"][0]] if peers else []
         speedup = f"{ratios[-1]:.2f}x" if peers else ""
         print(f"| {case.name} | {' | '.join(cells.get(n, '') for n in names)} | {speedup} |")
+    if isinstance(rows[0][1]["skrbf"][1], list):
+        show_totals(rows, names)
     if len(ratios) > 1:
         print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x.")
 

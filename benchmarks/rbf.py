@@ -59,7 +59,7 @@ def tabular(name, contender):
             model = calibrated(model, X[train], y[train])
             test = test[np.isin(y[test], model.classes_)]
             losses.append(log_loss(y[test], model.predict_proba(X[test]), labels=model.classes_))
-        return f"{100 * accuracy:.2f}, {np.mean(losses):.3f}"
+        return [100 * accuracy, np.mean(losses)]
 
     return fit_folds(lambda: classifier(contender, X.shape[1]), X, y, StratifiedKFold(3)), judge
 
@@ -75,7 +75,7 @@ def regression(load, contender):
         return TransformedTargetRegressor(tuned(SVR(), X.shape[1]), transformer=StandardScaler())
 
     def judge(fits):
-        return f"{np.mean([model.score(X[test], y[test]) for model, _, test in fits]):.3f}"
+        return [np.mean([model.score(X[test], y[test]) for model, _, test in fits])]
 
     return fit_folds(make, X, y, KFold(3)), judge
 
