@@ -1,4 +1,5 @@
 import datetime as dt
+import io
 import pickle
 from decimal import Decimal
 
@@ -224,3 +225,23 @@ def test_persistence():
     assert all(name.startswith(("skrbf.", "numpy.")) for name in trusted)
     for copy in (skops.io.loads(blob, trusted), pickle.loads(pickle.dumps(encoder))):
         assert_array_equal(copy.transform(X), encoder.transform(X))
+
+
+def read_csv(*cells):
+    return pd.read_csv(io.StringIO("\n".join(["column", *map(str, cells)])))
+
+
+def test_a_category_that_a_reader_turned_into_a_number():
+    train = read_csv("007", "9410A", "10001")
+    encoder = MixedEncoder().fit(train)
+    np.testing.assert_array_equal(encoder.transform(read_csv("007")), encoder.transform(train)[:1])
+    assert not encoder.transform(read_csv(5)).any()
+
+
+@pytest.mark.parametrize("values", [np.arange(100) / 7, pd.date_range("2020", periods=100)])
+def test_numbers_and_dates_that_a_reader_left_as_text(values):
+    encoder = MixedEncoder()
+    expected = MixedEncoder().fit_transform(pd.DataFrame({"column": [*values, None]}))
+    np.testing.assert_allclose(encoder.fit_transform(read_csv(*values, "?")), expected)
+    np.testing.assert_allclose(encoder.transform(read_csv(values[3])), expected[3:4])
+    np.testing.assert_allclose(encoder.transform(pd.DataFrame({"column": values})), expected[:-1])

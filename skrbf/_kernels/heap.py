@@ -6,6 +6,8 @@ import numpy as np
 
 from .jit import DoubleBuffer2D, LongBuffer, LongBuffer2D, helper, kernel
 
+FEW_TIES = 48
+
 
 class Found(NamedTuple):
     """Neighbour lists. A count above the capacity means that some ties were dropped."""
@@ -60,7 +62,10 @@ def offer(found: Found, query: int, distance: float, id_: int) -> float:
 
 @kernel
 def sort_found(found: Found) -> int:
-    """Sort each list by (distance, id), and return the capacity that all would fit."""
+    """Sort each list by (distance, id), and return the capacity that all would fit.
+
+    More than `FEW_TIES` entries past the k-th are left for a faster sort of their ids.
+    """
     needed = 0
     for query in range(len(found.counts)):
         distances, ids = found.distances[query], found.ids[query]
@@ -68,7 +73,9 @@ def sort_found(found: Found) -> int:
         needed = max(needed, size)
         if size > len(ids):
             continue
-        if size > found.k:
+        if size > found.k + FEW_TIES:
+            size = found.k
+        elif size > found.k:
             for hole in range(size // 2 - 1, -1, -1):
                 _sink(found, query, size, hole, distances[hole], ids[hole])
         for last in range(size - 1, 0, -1):
@@ -77,5 +84,5 @@ def sort_found(found: Found) -> int:
             _sink(found, query, last, np.int64(0), distance, id_)
         while size and distances[size - 1] == np.inf:  # fewer than k rows exist
             size -= 1
-        found.counts[query] = size
+            found.counts[query] = size
     return needed

@@ -58,6 +58,7 @@ class Postings(NamedTuple):
     values: DoubleBuffer
     biases: DoubleBuffer  # infinite in the padding
     margin: float
+    is_positive: bool
 
 
 @kernel
@@ -199,8 +200,10 @@ def scan_postings(
         row = rows[query]
         factor, size = _factor(queries, row), 0.0
         start, stop = span(table, row)
+        cannot_cancel = train.kind == PRODUCTS and postings.is_positive
         for at in range(start, stop):
             value, column = table.doubles[at] * factor, table.columns[at]
+            cannot_cancel &= value > 0
             size += abs(value) if train.kind == ABSOLUTES else value * value
             for entry in range(postings.starts[column], postings.starts[column + 1]):
                 posted = postings.values[np.uintp(entry)]
@@ -212,14 +215,17 @@ def scan_postings(
         bias = (1 - postings.margin) * size
         limit = min(_screen_bound(train, found.distances[query, 0]) - bias, 1e308)
         for slot in range(0, len(shared), DOUBLE_LANES):
-            line = load_line(postings.biases, slot) - load_line(shared, slot) * 2.0
+            overlaps = load_line(shared, slot)
+            line = load_line(postings.biases, slot) - overlaps * 2.0
+            at_right_angles = bits(overlaps <= 0.0) * cannot_cancel  # short rows mostly are
             store(shared, slot, full_like(line, 0.0))
             left = -1
             while left & bits(line <= limit):
                 left &= bits(line <= limit)
-                other = postings.ids[slot + lowest_bit(left)]
+                other, distance = postings.ids[slot + lowest_bit(left)], 1.0
+                if not left & -left & at_right_angles:
+                    exact = mixed_sum(train.kind, table, row, train.table, other)
+                    distance = _distance(exact, queries, row, train, other)
                 left &= left - 1
-                exact = mixed_sum(train.kind, table, row, train.table, other)
-                distance = _distance(exact, queries, row, train, other)
                 bound = offer(found, query, distance, first_id + other)
                 limit = min(_screen_bound(train, bound) - bias, 1e308)

@@ -195,7 +195,8 @@ class PostingsEngine:
         sizes = np.abs(values) if train.kind == ABSOLUTES else values**2
         biases[: len(ids)] = (1 - margin) * np.bincount(slots, sizes, len(ids))
         starts = by_column.indptr.astype(np.int64)
-        self.postings = scan.Postings(ids, starts, slots, values, biases, margin)
+        is_positive = bool((values > 0).all())
+        self.postings = scan.Postings(ids, starts, slots, values, biases, margin, is_positive)
         self.query_ns = 2000 + len(ids) + (np.diff(starts) ** 2.0).sum() / len(ids)
 
     def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:

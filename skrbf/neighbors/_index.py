@@ -10,11 +10,10 @@ from scipy import sparse
 from .._core.block import Array, Matrix, as_matrix, as_table, stack
 from .._core.copies import Hasher, link_copies
 from .._core.threads import Workers
-from .._kernels.heap import Found, sort_found
+from .._kernels.heap import FEW_TIES, Found, sort_found
 from .._kernels.table import Table
 from ._engines import Engine, TreeEngine, as_points, build_engine, empty_found
 
-_TIE_ROOM = 48  # queries with more ties at the k-th distance are searched again
 _LIST_ITEMS = 2**19  # bounds the neighbour lists that one thread holds
 _DENSE_ITEMS = 2**22  # bounds the queries that are converted at once
 
@@ -56,6 +55,11 @@ class Copies(NamedTuple):
     following: Array
     counts: Array
     weights: Array
+
+
+def _sort_ties(found: Found) -> None:
+    for distances, ids, count in zip(found.distances, found.ids, found.counts, strict=True):
+        ids[distances[: found.k].searchsorted(distances[found.k - 1]) : count].sort()
 
 
 class Index:
@@ -192,8 +196,11 @@ class Index:
                 engine.search(queries, rows, offset, found)
             needed = sort_found(found)
             if needed <= capacity:
+                if needed > k + FEW_TIES:
+                    _sort_ties(found)
                 consume(found, rows)
                 return
+            # Queries with more ties than there was room for are searched again.
             fits = found.counts <= capacity
             done = Found(k, floor, found.distances[fits], found.ids[fits], found.counts[fits])
             consume(done, rows[fits])
@@ -207,9 +214,9 @@ class Index:
         else:
             order, chunk = np.arange(n_queries), 512
         workers.run(
-            lambda start, stop: search_rows(order[start:stop], k + _TIE_ROOM),
+            lambda start, stop: search_rows(order[start:stop], k + FEW_TIES),
             n_queries,
             sum(engine.query_ns for engine, _ in self._engines) + 150 * k,
-            max_chunk=min(chunk, max(_LIST_ITEMS // (k + _TIE_ROOM), 1)),
+            max_chunk=min(chunk, max(_LIST_ITEMS // (k + FEW_TIES), 1)),
             label="Searching",
         )

@@ -1,9 +1,11 @@
 """Which metrics run on our kernels, and scikit-learn's search for all the others."""
 
+import time
 from typing import Any
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
+from tqdm import tqdm
 
 from .._core.block import Array, Matrix
 from .._kernels.table import ABSOLUTES, PRODUCTS, SQUARES
@@ -17,6 +19,8 @@ _KINDS = {
     "l1": ABSOLUTES,
     "cosine": PRODUCTS,
 }
+_FIRST_ITEMS = 2**26
+_CHUNK_SECONDS = 0.3
 _MINKOWSKI_NAMES = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
@@ -54,8 +58,8 @@ def is_rooted(metric: Any) -> bool:
 class ForeignSearch:
     """scikit-learn's search over the training rows that have a vote."""
 
-    def __init__(self, X: Matrix, has_vote: Array, **params: Any) -> None:
-        self.X, self.rows = X, has_vote.nonzero()[0]
+    def __init__(self, X: Matrix, has_vote: Array, verbose: bool, **params: Any) -> None:
+        self.X, self.rows, self.verbose = X, has_vote.nonzero()[0], verbose
         self.is_whole = bool(has_vote.all())
         self.search = NearestNeighbors(**params)
         self.search.fit(X if self.is_whole else self._columns(X[self.rows]))
@@ -65,7 +69,16 @@ class ForeignSearch:
         return X[:, self.rows] if drops else X
 
     def kneighbors(self, X: Matrix, k: int) -> tuple[Array, Array]:
-        distances, positions = self.search.kneighbors(self._columns(X), k)
+        X, parts, start = self._columns(X), [], 0
+        size = _FIRST_ITEMS // self.X.shape[0] // self.X.shape[1] + 8
+        with tqdm(desc="Searching", total=X.shape[0], leave=False, disable=not self.verbose) as bar:
+            while start < X.shape[0]:  # in chunks, sized by the clock, that Ctrl-C can wait for
+                began = time.perf_counter()
+                parts.append(self.search.kneighbors(X[start : start + size], k))
+                bar.update(len(parts[-1][0]))
+                pace = _CHUNK_SECONDS / (time.perf_counter() - began)
+                start, size = start + size, int(size * min(pace, 16)) + 1
+        distances, positions = map(np.concatenate, zip(*parts, strict=True))
         return np.ascontiguousarray(distances, float), self.rows[positions]
 
     def kneighbors_apart(self, rows: Array, groups: Array, k: int) -> tuple[Array, Array]:

@@ -72,6 +72,7 @@ class NeighborSearch(Estimator):
             self._foreign = ForeignSearch(
                 self._index.batch().X,
                 self._index.row_weights > 0,
+                bool(self.verbose),
                 n_neighbors=1,
                 algorithm=self.algorithm,
                 leaf_size=self.leaf_size,

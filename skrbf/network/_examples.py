@@ -10,6 +10,7 @@ from .._core.source import Source
 from .._core.threads import Workers
 from ._losses import calibrated_log_loss, squared_loss
 from ._metric import Loss, choose_space, typical_distance
+from ._repeats import noise_of_means
 from ._solve import Problem
 from ._space import Space, candidate_spaces
 
@@ -74,6 +75,8 @@ class Examples(NamedTuple):
     optimism: float  # by how much the space flatters leave-one-out losses
     targets: Targets
     loss: Loss
+    noise: float | None  # of a row's mean target, if the data is a table of counts
+    total_weight: float
 
 
 def sample_rows(source: Source, targets: Targets, n_units: int, workers: Workers) -> Sample:
@@ -94,6 +97,7 @@ def prepare_examples(
     assert sample.factors is not None
     targets, rows = targets.fitted_to(sample.block)
     loss = squared_loss if targets.codes is None else calibrated_log_loss
+    noise = noise_of_means(source, rows, targets.encode) if sample.is_complete else None
     head = rows.take(slice(_HEAD_ROWS))
     own_weights = head.weights / sample.factors[:_HEAD_ROWS]
     weight_unit = float(np.median(own_weights))
@@ -121,4 +125,6 @@ def prepare_examples(
         optimism,
         targets,
         loss,
+        noise,
+        float(sample.block.weights.sum()),
     )

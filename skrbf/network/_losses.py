@@ -13,12 +13,12 @@ def squared_loss(outputs: Array, rows: Block) -> float:
 
 
 def fit_temperature(
-    outputs: Array, rows: Block, offsets: Array | float = 0.0
+    outputs: Array, rows: Block, offsets: Array | float = 0.0, n_observed: float = 0
 ) -> tuple[float, float]:
     """Return the factor t for which ``softmax(t * outputs + offsets)`` has the least log
     loss, and that loss.
     """
-    n_rows, n_classes = outputs.shape
+    n_rows, n_classes = n_observed or len(outputs), outputs.shape[1]
     shares = rows.weights / rows.weights.sum()
     # Classes run down the first axis, where NumPy reduces fastest.
     outputs, offsets = outputs.T.copy(), np.transpose(offsets)
@@ -44,7 +44,7 @@ def calibrated_log_loss(outputs: Array, rows: Block) -> float:
 
 
 def logit_weights(
-    coef: Array, outputs: Array, rows: Block, log_priors: Array, optimism: float
+    coef: Array, outputs: Array, rows: Block, log_priors: Array, optimism: float, n_observed: float
 ) -> Array:
     """Return the weights of ``t * f + (1 - sum(f)) * log_priors``, less its constant.
 
@@ -52,5 +52,5 @@ def logit_weights(
     take over. `outputs` are those of `rows`, held out where that is possible.
     """
     offsets = (1 - outputs.sum(axis=1, keepdims=True)) * log_priors
-    factor = fit_temperature(outputs, rows, offsets)[0] / optimism
+    factor = fit_temperature(outputs, rows, offsets, n_observed)[0] / optimism
     return factor * coef - coef.sum(axis=1, keepdims=True) * log_priors

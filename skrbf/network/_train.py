@@ -12,6 +12,7 @@ from ._descent import LogLoss, Refinement, RowLoss, gradient_descent, half_squar
 from ._examples import Examples
 from ._losses import logit_weights, squared_loss
 from ._metric import START_ALPHA
+from ._repeats import memorising_alpha
 from ._search import Choice, search
 from ._solve import Problem, dot, kernel_ridge, pseudo_inverse, ridge
 from ._space import Space
@@ -20,6 +21,7 @@ from ._units import HiddenLayer, Units
 SMALL_NETWORK = 128  # up to this many units are refined by L-BFGS
 
 _SMALL_WIDTH = 0.5  # their starting width, in typical distances
+_LOCAL_WIDTH = 0.25
 _CLASSIFICATION_DECAY = 0.03
 _REGRESSION_DECAY = 1.0
 _SCORED_ROWS = 1000
@@ -147,6 +149,13 @@ class Trainer:
             alpha *= math.sqrt(rows.table.n_rows / n_rows)
         return units_for(choice, centers), alpha
 
+    def _local_units(self, units: Units) -> Units:
+        """Return units that can follow each row, as far as the recipe allows."""
+        if self.recipe.width is not None:
+            return units
+        widths = np.full(len(units.widths), _LOCAL_WIDTH * self.examples.radius)
+        return units._replace(widths=widths, basis=self.recipe.basis or "exponential")
+
     def _solve(self, units: Units, alpha: float, at_rows: bool) -> tuple[Array, Block, Array]:
         """Return the weights, and some rows with their outputs, held out if possible."""
         problem, rows, head = self.examples[:3]
@@ -188,6 +197,14 @@ class Trainer:
             solver = "lbfgs" if is_ours and not at_rows and len(centers) <= SMALL_NETWORK else None
         units, alpha = self._choose(centers, solver)
         coef, scored, outputs = self._solve(units, alpha, at_rows)
+        optimism, n_observed = examples.optimism, float(len(outputs))
+        light_alpha = memorising_alpha(examples.noise, outputs, scored) if solver is None else None
+        if light_alpha is not None:
+            units = self._local_units(units)
+            alpha = light_alpha if recipe.alpha is None else alpha
+            coef = self._solve(units, alpha, at_rows)[0]
+            outputs, optimism = self._outputs(scored, units, coef), 1.0
+            n_observed = examples.total_weight
         if solver == "gd":
             steps = recipe.learning_rate, recipe.max_iter, recipe.error_goal
             with SERIAL.blas():
@@ -199,10 +216,10 @@ class Trainer:
         if not self.is_regression:
             priors = targets.class_totals / targets.class_totals.sum()
             log_priors = np.log(priors.clip(1e-12)) * recipe.use_priors
-            weights = logit_weights(coef, outputs, scored, log_priors, examples.optimism)
+            weights = logit_weights(coef, outputs, scored, log_priors, optimism, n_observed)
             if solver == "lbfgs":
                 units, weights, curve = self._lbfgs(units, weights, LogLoss(log_priors))
-                weights, coef = weights / examples.optimism, self._solve(units, alpha, False)[0]
+                weights, coef = weights / optimism, self._solve(units, alpha, False)[0]
             logits = targets.restore(weights), targets.restore(log_priors)
         elif solver == "lbfgs":
             units, coef, curve = self._lbfgs(units, coef, half_squared_error)

@@ -21,7 +21,7 @@ class ClusterDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, features: tuple[int, int] = (0, 1), ax: Any = None
+        cls, estimator: Any, X: Any, *, features: Any = (0, 1), ax: Any = None
     ) -> Self:
         """Draw the clusters of `X`.
 
@@ -31,7 +31,7 @@ class ClusterDisplay(Display):
             A fitted model.
         X : {array-like, sparse matrix} of shape (n_samples, n_features)
             Rows to draw.
-        features : pair of int, default=(0, 1)
+        features : pair of int or str, default=(0, 1)
             The columns on the two axes.
         ax : matplotlib Axes, default=None
             Where to draw.
@@ -42,7 +42,9 @@ class ClusterDisplay(Display):
             With the artists `points_`, `seeds_` and `centers_`.
         """
         seeds = fitted(estimator, ["init_centers_"], "a HierKMeans")
-        if len(features) != 2 or max(features) >= seeds.shape[1]:
+        names = list(getattr(estimator, "feature_names_in_", []))
+        features = [names.index(name) if name in names else name for name in features]
+        if len(features) != 2 or any(at not in range(seeds.shape[1]) for at in features):
             raise ValueError(f"features must be two of the {seeds.shape[1]} columns: {features}.")
         labels, columns = estimator.predict(X), list(features)
         points = dense(check_array(X, accept_sparse="csr")[:, columns])

@@ -11,7 +11,7 @@ class _CurveDisplay(Display):
     def _draw(self, values: Any, x_label: str, y_label: str, **style: Any) -> Self:
         (self.line_,) = self.ax_.plot(np.arange(1, len(values) + 1), values, **style)
         self.ax_.set(xlabel=x_label, ylabel=y_label)
-        self.ax_.xaxis.get_major_locator().set_params(integer=True)
+        self.ax_.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
         return self
 
 

@@ -85,3 +85,13 @@ def test_a_deep_tree_visited_in_its_own_order(order):
     y, Q = np.arange(len(X)) % 2, X[::16] + 0.01
     tree, scan = (KNNClassifier(algorithm=a).fit(X, y) for a in ("kd_tree", "brute"))
     assert_array_equal(tree.kneighbors(Q), scan.kneighbors(Q))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_short_sparse_rows_that_tie_by_the_hundred(metric):
+    X = 1.0 * (np.random.default_rng(0).random((900, 300)) < 0.008)
+    y, Q = np.arange(900) % 3, X[:40]
+    scan, postings = (KNNClassifier(30, metric=metric).fit(A, y) for A in (X, sparse.csr_array(X)))
+    assert_array_equal(postings.predict_proba(Q), scan.predict_proba(Q))
+    expected = oracles.distances(Q, X, metric).round(12).argsort(kind="stable")[:, :30]
+    assert_array_equal(postings.kneighbors(Q)[1], expected)

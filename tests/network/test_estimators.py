@@ -250,3 +250,31 @@ def test_without_stream_memory_no_rows_are_kept():
     assert not len(model._kept[0])
     with pytest.raises(ValueError, match="stream_memory"):
         model.partial_fit(X, y)
+
+
+@pytest.mark.parametrize("n_levels", [2, 3, 10, 40])
+def test_one_categorical_column(n_levels):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(n_levels, size=2000)
+    chances = np.where(np.arange(n_levels) % 2, 0.9, 0.1)
+    one_hot = np.eye(n_levels)
+    model = RBFNetClassifier().fit(one_hot[levels], rng.random(2000) < chances[levels])
+    errors = model.predict_proba(one_hot)[:, 1] - chances
+    assert np.abs(errors).mean() < 0.05
+
+
+def test_a_few_rows_repeated_often_are_learned():
+    bits = np.random.default_rng(0).integers(2, size=(2000, 4))
+    parity = bits.sum(axis=1) % 2
+    shares = RBFNetClassifier().fit(bits, parity).predict_proba(bits)
+    assert shares[np.arange(2000), parity].min() > 0.99
+    column = np.tile([0, 1, 2], 300)[:, None]
+    model = RBFNetRegressor().fit(column, 10.0 * (column[:, 0] == 1))
+    assert_allclose(model.predict([[0], [1], [2]]), [0, 10, 0], atol=0.01)
+
+
+def test_repeats_of_noise_are_not_learned():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(5, size=(1000, 3))
+    model = RBFNetRegressor().fit(cells, rng.normal(size=1000))
+    assert model.predict(cells).std() < 0.2  # the cells' means spread by 0.35
