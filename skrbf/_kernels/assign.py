@@ -120,7 +120,7 @@ def assign_dense(
     Each row has a lane. A score is half a squared distance between copies, less up to 1.
     `scores` has a line for each centre, whose copies are negated, and four to spare.
     """
-    n_moved, slack = 0, frame.slack
+    n_moved, slack = np.int64(0), frame.slack
     sizes, labels, lows, seconds = scores[-4], scores[-3], scores[-2], scores[-1]
     rim, unit = (frame.radius - slack) ** 2 / 2 - 1, 1 / frame.scale
     for top in range(0, len(places), PAIR_LANES):
@@ -164,8 +164,8 @@ def assign_dense(
                             label, nearest = center, distance
                 beyond = (np.sqrt(2 * ruled_out) - slack) * unit
                 gap = _gap(nearest, min(runner_up, beyond * beyond))
-            n_moved = _record(work, n_moved, row, label, gap)
-    return n_moved
+            n_moved = _record(work, n_moved, row, np.int64(label), gap)
+    return int(n_moved)
 
 
 @kernel

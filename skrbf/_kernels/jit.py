@@ -1,6 +1,7 @@
 """Compile kernels on first use, each for the one signature that it declares."""
 
 import functools
+import gc
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -71,7 +72,14 @@ def _compile(function: Any) -> Callable[..., Any]:
         dispatcher.enable_caching()
     hints = get_type_hints(function, include_extras=True)
     del hints["return"]
-    dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
+    was_collecting = gc.isenabled()
+    try:
+        if was_collecting:  # the compiler's many small objects set off full collections
+            gc.disable()
+        dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
+    finally:
+        if was_collecting:
+            gc.enable()
     dispatcher.disable_compile()
     return dispatcher
 

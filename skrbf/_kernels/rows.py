@@ -42,7 +42,7 @@ def widen_ranges(
         first, last = span(table, row)
         if weights[row] > 0 and table.storage == SPARSE:
             for at in range(first, last):
-                _widen(lowest, highest, table.columns[at], table.doubles[at])
+                _widen(lowest, highest, np.int64(table.columns[at]), table.doubles[at])
                 count[table.columns[at]] += 1
         elif weights[row] > 0:  # a loop of its own, which vectorises
             for column in range(table.n_features):
@@ -166,7 +166,7 @@ def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> tu
         for pick in range(n_picked):
             _insert_sorted(scratch, pick, item(table, pick * step + column))
         origin[column] = scratch[n_picked // 2]
-    n_picked, n_apart = min(len(scratch), table.n_rows), 0
+    n_picked, n_apart = min(len(scratch), table.n_rows), np.int64(0)
     for pick in range(n_picked):
         at, size = pick * table.n_rows // n_picked * width, 0.0
         for column in range(width):

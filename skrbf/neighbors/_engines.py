@@ -214,7 +214,7 @@ def build_engine(
         return PostingsEngine(X, train, ids)
     if kind != PRODUCTS and width <= _MAX_TREE_FEATURES and algorithm != "brute":
         forced = algorithm != "auto"
-        if forced or width <= 4 or n_rows >= 500 * width:
+        if forced or n_rows >= 500 * width:
             tree = TreeEngine(X, train, ids, workers)
             if forced or width <= 4 or tree.query_ns < _tile_ns(n_rows, width):
                 return tree

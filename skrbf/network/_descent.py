@@ -26,7 +26,7 @@ _HELD_OUT_SHARE = 0.2
 
 def half_squared_error(outputs: Array, targets: Array) -> tuple[Array, Array]:
     errors = outputs - targets
-    return np.einsum("ij,ij->i", errors, errors) / 2, errors
+    return (errors * errors) @ np.full(errors.shape[1], 0.5), errors
 
 
 @dataclass
@@ -62,12 +62,13 @@ def loss_and_gradient(rows: Block, units: Units, coef: Array, row_loss: RowLoss)
         if units.normalize:
             by_exponent -= np.einsum("ij,ij->i", by_exponent, hidden)[:, None]
         by_exponent *= hidden
-        by_log_width = -(1 + is_gaussian) * np.einsum("ij,ij->j", by_exponent, exponents)
-        if is_gaussian:
-            pulls = by_exponent * (-2 * rates)
-        else:  # the cusp at a centre has no gradient
-            pulls = by_exponent * rates**2 / np.where(exponents < -1e-9, -exponents, np.inf)
-        by_center = (chunk.X.T @ pulls).T - np.einsum("ij->j", pulls)[:, None] * units.centers
+        ones = np.ones(len(hidden))  # products add up short rows faster than `sum` does
+        by_log_width = -(1 + is_gaussian) * (ones @ (by_exponent * exponents))
+        pulls = by_exponent
+        if not is_gaussian:  # the cusp at a centre has no gradient
+            pulls /= np.where(exponents < -1e-9, -exponents, np.inf)
+        by_center = pulls.T @ chunk.X - (ones @ pulls)[:, None] * units.centers
+        by_center *= (-2 * rates if is_gaussian else rates**2)[:, None]
         terms = losses @ chunk.weights, by_center, by_log_width, hidden.T @ by_output
         totals = terms if totals is None else [a + b for a, b in zip(totals, terms, strict=True)]
     return Gradient(*totals)

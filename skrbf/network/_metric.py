@@ -18,7 +18,7 @@ from .._core.threads import Workers
 from .._kernels.pairwise import DISTANCE
 from ._solve import dot, kernel_ridge
 from ._space import Space
-from ._units import Units, chunks
+from ._units import HiddenLayer, Units, chunks
 
 Loss = Callable[[Array, Block], float]
 
@@ -35,7 +35,7 @@ _MIN_GRADIENT_ROWS = 256
 
 def typical_distance(rows: Block) -> float:
     """Return the median distance between a few different rows."""
-    distances = Pairwise(dense(rows.X[:100]), DISTANCE)(rows.take(slice(300)).table)
+    distances = Pairwise(dense(rows.X[:64]), DISTANCE)(rows.take(slice(200)).table)
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
 
 
@@ -75,7 +75,9 @@ class _Probe(NamedTuple):
         rows = self.rows.take(slice(n_rows))
         distances = Pairwise(points, DISTANCE, 1 / width)(rows.table, workers)
         distances[distances < 1e-5] = np.inf  # a row's own unit has no gradient there
-        pulls = np.exp(-distances) / distances * np.sqrt(rows.weights)[:, None]
+        pulls = HiddenLayer(self.units)(rows.table, workers)
+        pulls /= distances
+        pulls *= np.sqrt(rows.weights)[:, None]
         points = points / width
         products = np.zeros(points.shape[1:] * (2 if is_full else 1))
         for part in chunks(self.coef.shape[1], points.size, _GRADIENT_ITEMS):
