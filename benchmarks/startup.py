@@ -32,7 +32,7 @@ def main():
     ):
         with tempfile.TemporaryDirectory() as cache:
             command = [sys.executable, "-c", SCRIPT.format(estimator=estimator, width=width)]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
             cold, warm = (
                 [float(word) for word in subprocess.check_output(command, env=environment).split()]
                 for _ in range(2)

@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skrbf._core.block import Block, as_matrix, as_table, dense, find_middle, magnitudes
 from skrbf._core.copies import Hasher, column_ranges, link_copies, merge_copies
+from skrbf._core.screen import choose_frame, shrink
 from skrbf._core.threads import SERIAL
+from tests import oracles
 from tests.oracles import KINDS, SEEDS, STORAGES, T, awkward_rows
 
 
@@ -56,3 +58,18 @@ def test_the_middle_ignores_an_outlier():
     origin, typical, far = find_middle(as_table(X))
     assert_array_equal(origin, np.median(X, axis=0))
     assert (typical, far) == (4, 1e30)
+
+
+@given(KINDS, st.integers(2, 60), st.integers(1, 40), st.floats(0.1, 30), SEEDS)
+def test_copies_bound_the_distances(kind, n_rows, width, zoom, seed):
+    X = awkward_rows(kind, n_rows, width, seed)
+    frame = choose_frame(as_table(X))
+    frame = frame._replace(scale=zoom * frame.scale)
+    copies = shrink(as_table(X), np.arange(n_rows), frame)
+    Z = copies.pairs.view(np.int16)[:n_rows].astype(float)
+    assert_array_equal(copies.halves, (Z**2).sum(axis=1) // 2)
+    excess = oracles.distances(Z, Z, "euclidean")
+    excess -= frame.scale * oracles.distances(X, X, "euclidean")
+    is_inside = np.linalg.norm(Z, axis=1) < frame.radius - frame.slack
+    assert excess.max() <= frame.slack
+    assert (excess[is_inside][:, is_inside] >= -frame.slack).all()
