@@ -27,7 +27,9 @@ def best_time(job):
     n_runs = 1
     if getattr(job, "once", False):
         return result, best
-    while best < _LONG_SECONDS and (n_runs < 2 or (spent < _REPEAT_SECONDS and n_runs < 300)):
+    while best < _LONG_SECONDS and n_runs < 300:
+        if n_runs > 1 and spent > max(_REPEAT_SECONDS, min(20 * best, _LONG_SECONDS)):
+            break
         start = time.perf_counter()
         result = job()
         elapsed = time.perf_counter() - start

@@ -235,7 +235,8 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         for output, column in enumerate(columns):
             seen, local = encode(column)
             classes.append(extend_classes(known[output], seen, declared[output]))
-            codes[:, output] = classes[output].searchsorted(seen)[local]
+            has_all = len(seen) == len(classes[output])
+            codes[:, output] = local if has_all else classes[output].searchsorted(seen)[local]
         if not reset and list(map(len, known)) != list(map(len, classes)):
             moves = [new.searchsorted(old) for new, old in zip(classes, known, strict=True)]
 
