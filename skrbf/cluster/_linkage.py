@@ -23,7 +23,7 @@ _EMPTY = np.empty((0, 0))
 
 def _needs_matrix(n_leaves: int, width: int, linkage: str) -> bool:
     # Centroids take linear memory, but on wide data one tiled matrix is much faster.
-    return linkage not in ("ward", "centroid") or (width > 32 and n_leaves <= 8192)
+    return linkage not in ("ward", "centroid") or (width >= 32 and n_leaves <= 8192)
 
 
 def check_memory(n_leaves: int, width: int, linkage: str) -> None:

@@ -26,7 +26,7 @@ _NUDGE = 0.05
 _NOTABLE_GAIN = 1e-4
 _SURE_GAIN = 1e-9  # more than rounding
 _SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
-_MAX_TRANSFER_PAIRS = 2**16
+_MAX_TRANSFER_WORK = 2**16  # rows times clusters times columns, for each row moved
 
 
 def _split(block: Block, run: Lloyd, labels: Array, costs: Array, chosen: Array) -> Array:
@@ -79,7 +79,7 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
 def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: Workers) -> Lloyd:
     """Move single rows that gain once both means have followed them (Hartigan, 1975)."""
     n_rows, n_clusters, weights = block.table.n_rows, len(run.centers), block.weights[:, None]
-    if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_PAIRS / n_clusters):
+    if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_WORK / run.centers.size):
         return run
     for _ in range(_MAX_ROUNDS):
         labels, inertia = run.run(max_iter, tol).finish()

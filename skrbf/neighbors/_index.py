@@ -48,7 +48,7 @@ class Segment(NamedTuple):
         return len(self.first)
 
 
-class Copies(NamedTuple):
+class Entries(NamedTuple):
     """For each row: its entry, its next copy, and for entries their totals."""
 
     first: Array
@@ -132,7 +132,7 @@ class Index:
         return weights / (weights.max() or 1)  # equal weights become exactly 1
 
     @cached_property
-    def copies(self) -> Copies:
+    def entries(self) -> Entries:
         links, offset = [], 0
         for segment in self.segments:
             pair = np.array([segment.first, segment.following])
@@ -144,11 +144,11 @@ class Index:
             counts, weights = (
                 np.bincount(first + 1, values, self.n_rows + 1)[1:] for values in (counts, weights)
             )
-        return Copies(first, following, counts, weights)
+        return Entries(first, following, counts, weights)
 
     @cached_property
     def n_voters(self) -> int:
-        return int(np.count_nonzero(self.copies.first >= 0))
+        return int(np.count_nonzero(self.entries.first >= 0))
 
     @cached_property
     def _engines(self) -> list[tuple[Engine, int]]:

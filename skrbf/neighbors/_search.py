@@ -134,7 +134,7 @@ class NeighborSearch(Estimator):
             queries, table = self._queries(X)
             shape = table.n_rows, k
             distances, indices = np.empty(shape), np.empty(shape, np.int64)
-            following = self._index.copies.following
+            following = self._index.entries.following
 
             def unfold(found: Found, rows: Array) -> None:
                 lists = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)

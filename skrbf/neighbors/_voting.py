@@ -67,7 +67,7 @@ def gather_voters(
 ) -> list[Voters]:
     """Return each output's voters. `weigh_classes` maps class totals to factors."""
     result = []
-    first, _, counts, weights = index.copies
+    first, _, counts, weights = index.entries
     all_ones = bool(counts.min() == weights.min() == 1)
     for output, labels in enumerate(index.codes):
         totals = np.bincount(labels, index.row_weights, n_classes[output])
@@ -92,7 +92,7 @@ def leave_one_out(
     """
     X = index.batch().X
     block = Block.of(X, index.row_weights)
-    entries = (index.copies.counts > 0).nonzero()[0]
+    entries = (index.entries.counts > 0).nonzero()[0]
     if foreign or len(entries) > _MAX_SCORED:
         ranges = np.nan_to_num(column_ranges(block, workers), posinf=0, neginf=0)
         hashes = Hasher.from_ranges(ranges).hash(block.table, workers)

@@ -108,7 +108,7 @@ def test_integer_data_in_any_order_under_any_engine(metric, width, seed):
 
 def test_copies_are_searched_once():
     model = KNNClassifier().fit(np.tile(X[:4], (25_000, 1)), np.tile([0, 1, 1, 0], 25_000))
-    assert np.count_nonzero(model._index.copies.counts) == 4
+    assert np.count_nonzero(model._index.entries.counts) == 4
     assert_array_equal(model.kneighbors(X[1:2])[1], [[1, 5, 9, 13, 17]])
     assert_array_equal(model.kneighbors(n_neighbors=2)[1][[0, 4]], [[4, 8], [0, 8]])
 
