@@ -70,18 +70,18 @@ default="hierarchical"
 
     Attributes
     ----------
-    cluster_centers_ : ndarray of shape (n_clusters_, n_features)
+    cluster_centers_ : ndarray of shape (`n_clusters_`, n_features)
         The centres, in float64.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After `partial_fit`, for the last batch.
     inertia_ : float
         Weighted sum of those rows' squared distances to their centres.
-    inertia_curve_ : ndarray of shape (n_iter_,)
+    inertia_curve_ : ndarray of shape (`n_iter_`,)
         The inertia after each iteration of the last Lloyd run. After `partial_fit`, that
         of the summaries.
     n_iter_ : int
         Number of iterations in that run.
-    init_centers_ : ndarray of shape (n_clusters_, n_features)
+    init_centers_ : ndarray of shape (`n_clusters_`, n_features)
         The starting centres.
     n_clusters_ : int
         The number of clusters in use.
@@ -94,7 +94,7 @@ default="hierarchical"
         Each row's leaf. Only with hierarchical seeding.
     n_features_in_ : int
         Number of columns seen during fit.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` had names.
 
     Examples
@@ -332,7 +332,7 @@ default="hierarchical"
 
         Returns
         -------
-        distances : ndarray of shape (n_samples, n_clusters_)
+        distances : ndarray of shape (n_samples, `n_clusters_`)
             Euclidean distances, in float64.
         """
         workers = self._workers

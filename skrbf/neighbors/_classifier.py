@@ -82,7 +82,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         Whether `y` had several columns.
     n_features_in_ : int
         Number of columns seen during fit.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` had names.
 
     Examples

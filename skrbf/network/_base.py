@@ -50,7 +50,7 @@ SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
     normalize : bool, default=False
         Divide the activations by their sum.
     alpha : float or "auto", default="auto"
-        The ridge, relative to a row of median weight. 0 gives the pseudo-inverse.
+        The ridge, relative to a row of typical weight. 0 gives the pseudo-inverse.
     solver : {"auto", "lbfgs", "gd"} or None, default="auto"
         How centres, widths and weights are refined after least squares. "gd" is the
         report's descent. "auto" runs L-BFGS on at most 128 units, unless their centres or
@@ -75,9 +75,9 @@ SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
 
 SHARED_ATTRIBUTES = """n_centers_ : int
         Number of units.
-    centers_ : ndarray of shape (n_centers_, n_features)
+    centers_ : ndarray of shape (`n_centers_`, n_features)
         Their centres, in the units of `X`.
-    widths_ : ndarray of shape (n_centers_,)
+    widths_ : ndarray of shape (`n_centers_`,)
         Their widths, in scaled units.
     basis_ : str
         The basis in use.
@@ -87,11 +87,11 @@ SHARED_ATTRIBUTES = """n_centers_ : int
         What each column is multiplied by.
     metric_ : ndarray of shape (n_features,) or (n_features, n_features)
         The weights or the matrix applied after that.
-    coef_ : ndarray of shape (n_outputs, n_centers_)
+    coef_ : ndarray of shape (n_outputs, `n_centers_`)
         Output weights.
     intercept_ : ndarray of shape (n_outputs,)
         What the outputs are far from all units.
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray of shape (`n_iter_`,)
         Training loss after each refinement step, or of the least-squares solution. It is
         the SSE (of standardised targets, in regression), but log loss for a classifier
         under L-BFGS.
@@ -99,7 +99,7 @@ SHARED_ATTRIBUTES = """n_centers_ : int
         Number of refinement steps, or 1 without any.
     n_features_in_ : int
         Number of columns seen during fit.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (`n_features_in_`,)
         Their names, if `X` had names."""
 
 
@@ -289,7 +289,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         Returns
         -------
-        activations : ndarray of shape (n_samples, n_centers_)
+        activations : ndarray of shape (n_samples, `n_centers_`)
             Values from 0 to 1, in float64.
         """
         return self._forward(X, None)

@@ -45,7 +45,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
     ----------
     classes_ : ndarray of shape (n_classes,)
         The class labels.
-    logit_coef_ : ndarray of shape (n_classes, n_centers_)
+    logit_coef_ : ndarray of shape (n_classes, `n_centers_`)
         Weights from the activations to the calibrated logits.
     logit_intercept_ : ndarray of shape (n_classes,)
         The logits far from all units.

@@ -62,7 +62,7 @@ class _Prepare(NamedTuple):
 
 
 class Examples(NamedTuple):
-    """The training rows in the units' space, with a median weight of 1."""
+    """The training rows in the units' space, with a typical weight of 1."""
 
     problem: Problem  # all the rows
     rows: Block  # a sample of distinct rows, whose weights stand for all
@@ -100,7 +100,8 @@ def prepare_examples(
     noise = noise_of_means(source, rows, targets.encode) if sample.is_complete else None
     head = rows.take(slice(_HEAD_ROWS))
     own_weights = head.weights / sample.factors[:_HEAD_ROWS]
-    weight_unit = float(np.median(own_weights))
+    # A few heavy rows must not silence the others, but a heavy class may.
+    weight_unit = float(own_weights.clip(max=np.quantile(own_weights, 0.9, method="lower")).mean())
     head = head._replace(weights=own_weights / weight_unit)
 
     size = min(max(int(sample.n_distinct) // 8, _SEARCH_ROWS[0]), _SEARCH_ROWS[1])

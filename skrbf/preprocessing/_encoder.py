@@ -43,10 +43,10 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
         "text", "number as text", "date as text", "mixed" or "empty".
 
     n_features_in_ : int
-        Number of features seen during :term:`fit`.
+        Number of features seen during fit.
 
     feature_names_in_ : ndarray of shape (`n_features_in_`,)
-        Names of features seen during :term:`fit`. Defined only when `X` has feature
+        Names of features seen during fit. Defined only when `X` has feature
         names that are all strings.
 
     See Also

@@ -1,6 +1,7 @@
 import _thread
 import copy
 import multiprocessing
+import signal
 import sys
 import threading
 import tracemalloc
@@ -54,7 +55,9 @@ def test_joblibs_thread_limit_is_honoured(monkeypatch):
     assert (Workers().n_threads, Workers(-1).n_threads, Workers(3).n_threads) == (1, 1, 3)
 
 
-def test_ctrl_c_stops_every_thread():
+def test_ctrl_c_stops_every_thread(request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     done = []
 
     def task(item):
