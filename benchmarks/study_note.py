@@ -28,8 +28,8 @@ def main():
     X = np.load(folder / "kmeans_test.npz")["X"]
     seeded = HierKMeans(4).fit(X).inertia_
     starts = (HierKMeans(4, init="random", n_init=1, random_state=s) for s in range(1000))
-    missed = np.mean([start.fit(X).inertia_ > seeded + 1e-6 for start in starts])
-    print(f"kmeans_test, k=4: inertia {seeded:.4f}; {missed:.0%} of random starts do worse")
+    missed = np.mean([start.fit(X).inertia_ > 1.01 * seeded for start in starts])
+    print(f"kmeans_test, k=4: inertia {seeded:.4f}; {missed:.0%} of random starts are over 1% off")
 
 
 if __name__ == "__main__":
