@@ -36,7 +36,7 @@ def describe(centers: Array, previous: Array | None = None) -> Centers:
 
 
 def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Callable[[Work], int]:
-    frame, kept = screen or Screen(choose_frame(table), None)
+    frame, kept = screen or (choose_frame(table), None)
     negated = shrink(centers, np.arange(centers.n_rows), frame, -1.0)
     n_lines, depth = len(negated.pairs) + 4, negated.pairs.shape[1]
 

@@ -66,10 +66,10 @@ def shrink(
 
 
 class Screen(NamedTuple):
-    """A table's frame, and its copies if they are worth keeping."""
+    """A table's frame, and the copies of all its rows."""
 
     frame: Frame
-    copies: Copies | None
+    copies: Copies
 
     @classmethod
     def kept(cls, table: Table, workers: Workers) -> "Screen":

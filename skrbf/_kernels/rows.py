@@ -44,7 +44,7 @@ def widen_ranges(
             for at in range(first, last):
                 _widen(lowest, highest, np.int64(table.columns[at]), table.doubles[at])
                 count[table.columns[at]] += 1
-        elif weights[row] > 0:  # a loop of its own, which vectorises
+        elif weights[row] > 0:
             for column in range(table.n_features):
                 _widen(lowest, highest, column, item(table, first + column))
 

@@ -121,6 +121,7 @@ def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers:
         if len(close) > 1:
             points, close = project(leaves.means) @ whiten, close[close > 0]
             credits = _smoothing_gains(points, leaves, merges, close + 1, workers)
-            scores[1:] += _CREDITED * min(credits)  # so that the curve has no ledge
-            scores[close] += _CREDITED * (credits - min(credits))
+            least = credits.min()
+            scores[1:] += _CREDITED * least  # so that the curve has no ledge
+            scores[close] += _CREDITED * (credits - least)
     return scores
