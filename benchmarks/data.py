@@ -75,3 +75,17 @@ def documents(n_rows, n_terms, n_topics=20, length=100):
     X = sparse.csr_matrix(entries, (n_rows, n_terms))
     X.data *= np.log(n_rows / np.bincount(X.indices)[X.indices])
     return normalize(X), topics
+
+
+def embeddings(name):
+    """Return the shuffled float32 rows of "word_vectors" or "gpt2_tokens"."""
+    X = np.load(folder() / "embeddings" / f"{name}.npy")
+    return X[np.random.default_rng(0).permutation(len(X))]
+
+
+def film_reviews():
+    """Return the shuffled texts and their labels."""
+    import pandas as pd
+
+    reviews = pd.read_csv(folder() / "text" / "film_reviews.csv").sample(frac=1, random_state=0)
+    return reviews["text"].tolist(), reviews["label"].to_numpy()
