@@ -101,6 +101,20 @@ def show_group(title, rows):
         print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x.")
 
 
+def fastest_environment():
+    """Return an environment in which every copy of OpenBLAS uses its best code for this CPU.
+
+    Two variables can hold it to an older CPU. The old copy in faiss does that by itself on CPUs
+    that it does not know, so it is told what NumPy's copy finds.
+    """
+    slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    environment = {key: value for key, value in os.environ.items() if key not in slowing}
+    command = [sys.executable, "-m", "threadpoolctl", "-i", "numpy"]
+    pools = json.loads(subprocess.check_output(command, env=environment))
+    found = [pool["architecture"] for pool in pools if pool["internal_api"] == "openblas"]
+    return environment | ({"OPENBLAS_CORETYPE": found[0]} if found else {})
+
+
 def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
@@ -112,9 +126,7 @@ def main():
     if args.worker:
         return work(cases, args.worker)
 
-    # These two variables, where set, hold the peers' BLAS to an older CPU.
-    slowing = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {key: value for key, value in os.environ.items() if key not in slowing}
+    environment = fastest_environment()
     results = [{} for _ in cases]
     for contender in dict.fromkeys(name for case in cases for name in case.contenders):
         command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--worker", contender]

@@ -8,7 +8,11 @@ ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = {
     page.name: examples
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [
+        ROOT / "README.md",
+        *sorted(ROOT.glob("docs/*.md")),
+        *ROOT.glob("tests/saved/*.md"),
+    ]
     if (examples := EXAMPLE.findall(page.read_text("utf-8")))
 }
 

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.datasets import load_digits, make_blobs
 
 from skrbf import HierKMeans, KNNClassifier, RBFNetClassifier, RBFNetRegressor
+from skrbf._core.chunks import slices
 from skrbf.metrics import clustering_accuracy
 from tests.oracles import T
 
@@ -86,7 +87,7 @@ def test_fit_and_predict_in_different_forms(model, other):
 
 @pytest.mark.parametrize("layout", [("f4", "C"), ("f8", "F"), ("u1", "C")])
 def test_memory_maps(model, layout, tmp_path, monkeypatch):
-    monkeypatch.setattr("skrbf._core.source._BLOCK_ITEMS", 64 * 70)
+    monkeypatch.setattr("skrbf._core.source.row_chunks", lambda n_rows, _: slices(n_rows, 70))
 
     def mapped(X):
         np.save(tmp_path / f"{len(X)}.npy", X.astype(*layout))

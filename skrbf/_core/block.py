@@ -1,5 +1,6 @@
 """A block: rows in the form that kernels read, with their weights and targets."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,14 @@ from scipy import sparse
 
 from .._kernels import rows as kernels
 from .._kernels.simd import LINE_BYTES
-from .._kernels.table import DOUBLE, SINGLE, SPARSE, Table
+from .._kernels.table import FLOAT32, FLOAT64, SPARSE, Table
+from .cost import pass_ns
 from .threads import Workers
 
 Array = NDArray[Any]
 Matrix = Any  # a 2-D array or a CSR array
+
+_MIDDLE_ROWS = 64  # few, so that finding the middle costs less than one prediction
 
 
 def _frozen(array: Array) -> Array:
@@ -28,23 +32,23 @@ _NO_DOUBLES, _NO_SINGLES, _NO_COLUMNS, _NO_STARTS = (
 
 def as_table(X: Matrix) -> Table:
     """View a matrix in the form that `as_matrix` returns as a kernel argument."""
-    n_rows, n_features = X.shape
-    if not isinstance(X, np.ndarray):
-        columns = _frozen(X.indices.astype(np.int32, copy=False))
-        starts = _frozen(X.indptr.astype(np.int64, copy=False))
-        fields = _frozen(X.data), _NO_SINGLES, columns, starts
-        return Table(SPARSE, n_rows, n_features, *fields)
-    if X.itemsize == 4:
-        fields = _NO_DOUBLES, _frozen(X), _NO_COLUMNS, _NO_STARTS
-        return Table(SINGLE, n_rows, n_features, *fields)
-    fields = _frozen(X), _NO_SINGLES, _NO_COLUMNS, _NO_STARTS
-    return Table(DOUBLE, n_rows, n_features, *fields)
+    is_dense, is_narrow = isinstance(X, np.ndarray), X.dtype.itemsize == 4
+    values = _frozen(X if is_dense else X.data)
+    return Table(
+        storage=SPARSE if not is_dense else FLOAT32 if is_narrow else FLOAT64,
+        n_rows=X.shape[0],
+        n_features=X.shape[1],
+        doubles=_NO_DOUBLES if is_narrow else values,
+        singles=values if is_narrow else _NO_SINGLES,
+        columns=_NO_COLUMNS if is_dense else _frozen(X.indices.astype(np.int32, copy=False)),
+        starts=_NO_STARTS if is_dense else _frozen(X.indptr.astype(np.int64, copy=False)),
+    )
 
 
-def as_matrix(X: Matrix, unit: float = 1.0) -> Matrix:
-    """Return ``X * unit`` as a C-ordered float array or a canonical float64 CSR array."""
+def as_matrix(X: Matrix, scale: float = 1.0) -> Matrix:
+    """Return ``X * scale`` as a C-ordered float array or a canonical float64 CSR array."""
     if isinstance(X, np.ndarray):
-        narrow = unit == 1 and (X.itemsize <= 2 or X.dtype.char == "f")
+        narrow = scale == 1 and (X.itemsize <= 2 or X.dtype.char == "f")
         X = np.ascontiguousarray(X, np.float32 if narrow else np.float64)
     else:
         X = sparse.csr_array(X, dtype=np.float64)
@@ -53,7 +57,7 @@ def as_matrix(X: Matrix, unit: float = 1.0) -> Matrix:
             X = X.copy()
             X.sum_duplicates()
             X.eliminate_zeros()
-    return X if unit == 1 else X * unit
+    return X if scale == 1 else X * scale
 
 
 def dense(X: Matrix) -> Array:
@@ -83,39 +87,46 @@ def aligned_zeros(size: int, dtype: Any) -> Array:
     return padded[skip : skip + size]
 
 
-def row_items(table: Table) -> float:
-    """Return the mean number of stored items in a row, for estimates of cost."""
-    return 1 + (len(table.doubles) + len(table.singles)) / max(table.n_rows, 1)
-
-
 class Block(NamedTuple):
     """Rows that fit in memory."""
 
-    X: Matrix
-    table: Table
-    weights: Array
-    y: Any = None  # class codes, or targets of shape (n_rows, n_outputs)
-    screen: Any = None  # see `nearest.screened`
+    X: Matrix  # (n_rows, n_features)
+    table: Table  # the same rows, as kernels take them
+    weights: Array  # (n_rows,) how many times each row counts
+    codes: Any = None  # (n_rows,) each row's class, as an index into the classes
+    targets: Any = None  # (n_rows, n_outputs) what a network's outputs should be
+    screen: Any = None  # the rows quantized, if they are kept; see `nearest.screened`
 
     @classmethod
-    def of(cls, X: Matrix, weights: Array | None = None, y: Any = None) -> "Block":
-        return cls(X, as_table(X), np.ones(X.shape[0]) if weights is None else weights, y)
+    def of(
+        cls, X: Matrix, weights: Array | None = None, *, codes: Any = None, targets: Any = None
+    ) -> "Block":
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        return cls(X=X, table=as_table(X), weights=weights, codes=codes, targets=targets)
 
     def take(self, rows: Any) -> "Block":
-        y = None if self.y is None else self.y[rows]
-        return Block.of(self.X[rows], self.weights[rows], y)
+        codes, targets = take(self.codes, rows), take(self.targets, rows)
+        return Block.of(self.X[rows], self.weights[rows], codes=codes, targets=targets)
 
-    def __reduce__(self) -> Any:
-        return Block.of, (self.X, self.weights, self.y)  # the table is only a view
+    def __reduce__(self) -> Any:  # the table is only a view
+        return partial(Block.of, codes=self.codes, targets=self.targets), (self.X, self.weights)
+
+
+def take(values: Any, rows: Any) -> Any:
+    """Return some rows of a field that may be absent."""
+    return None if values is None else values[rows]
 
 
 def join(blocks: list[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
+
+    def joined(field: str) -> Any:
+        parts = [getattr(block, field) for block in blocks]
+        return None if parts[0] is None else stack(parts)
+
     return Block.of(
-        stack([block.X for block in blocks]),
-        np.concatenate([block.weights for block in blocks]),
-        None if blocks[0].y is None else np.concatenate([block.y for block in blocks]),
+        joined("X"), joined("weights"), codes=joined("codes"), targets=joined("targets")
     )
 
 
@@ -124,7 +135,7 @@ def magnitudes(table: Table, workers: Workers) -> tuple[float, float]:
     parts = workers.run(
         lambda start, stop: kernels.magnitudes(table, start, stop),
         table.n_rows,
-        0.2 * row_items(table),
+        pass_ns(table),
     )
     return widest(parts)
 
@@ -139,4 +150,4 @@ def widest(magnitudes: list[tuple[float, float]]) -> tuple[float, float]:
 def find_middle(table: Table) -> tuple[Array, float, float]:
     """Return a point amid dense rows, and the distances of a typical and a far one from it."""
     origin = np.empty(table.n_features)
-    return origin, *kernels.find_middle(table, np.empty(64), origin)
+    return origin, *kernels.find_middle(table, np.empty(_MIDDLE_ROWS), origin)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .block import Array, Block, as_matrix
 from .source import Source, T
+from .validation import as_numeric, refuse_merged_integers
 
 
 def by_rows(X: Any) -> Any:
@@ -48,11 +49,19 @@ def map_labels(function: Callable[[Array], Array], y: Any) -> Any:
     return by_rows(y).ravel().map_blocks(function, meta=np.empty(0, np.intp))
 
 
-def _call(function: Callable[..., Any], unit: float, parts: list[Any], *args: Any) -> Any:
-    X, weights, y = parts
+def _call(function: Callable[..., Any], scale: float, parts: list[Any], *args: Any) -> Any:
+    """Apply `function` to one chunk, which gets the checks of rows in memory.
+
+    Graphs saved in format 1 call this function and `_Bound`, with three parts.
+    """
+    X, weights, codes = parts[:3]
+    targets = parts[3] if len(parts) > 3 else None
+    if X.dtype.kind != "f":
+        refuse_merged_integers(X)
     if weights is not None:
         weights = np.ascontiguousarray(weights, float)
-    return function(Block.of(as_matrix(np.asarray(X), unit), weights, y), *args)
+    rows = as_matrix(as_numeric(X), scale)
+    return function(Block.of(rows, weights, codes=codes, targets=targets), *args)
 
 
 class _Bound:
@@ -71,8 +80,8 @@ class DaskSource(Source):
 
     is_local = False
 
-    def _look_up(self, values: Array) -> Any:
-        return da.asarray(self.y).map_blocks(values.take, meta=values[:0])
+    def _by_class(self, values: Array) -> Any:
+        return da.asarray(self.codes).map_blocks(values.take, meta=values[:0])
 
     def _tasks(self, function: Any, args: tuple[Any, ...], *states: Any) -> list[Any]:
         def pieces(array: Any) -> Any:
@@ -83,10 +92,10 @@ class DaskSource(Source):
 
         bound = _Bound(function, args)
         call = dask.delayed(_call, pure=False)
-        columns = pieces(self.X), pieces(self.weights), pieces(self.y), *states
+        fields = zip(*map(pieces, (self.X, self.weights, self.codes, self.targets)), strict=True)
         return [
-            call(bound, self.unit, list(parts[:3]), *parts[3:])
-            for parts in zip(*columns, strict=True)
+            call(bound, self.scale, list(parts), *state)
+            for parts, *state in zip(fields, *states, strict=True)
         ]
 
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
@@ -106,13 +115,10 @@ class DaskSource(Source):
         states, results = dask.persist([p[0] for p in pairs], [p[1] for p in pairs])
         return states, list(dask.compute(*results))
 
-    def label_rows(self, function: Callable[..., Array], *args: Any) -> Any:
-        return self.join_states(self._tasks(function, args))
+    def join_states(self, states: Any) -> Array:
+        return np.concatenate(dask.compute(*states))
 
-    def join_states(self, states: Any) -> Any:
-        return da.concatenate(
-            [
-                da.from_delayed(state, (size,), np.int32)
-                for state, size in zip(states, self.X.chunks[0], strict=True)
-            ]
-        )
+
+def as_lazy(values: Array, chunks: Array) -> Any:
+    """Return an array in memory as a Dask array, with chunks of the given lengths."""
+    return da.from_array(values, (tuple(chunks.tolist()),), name=False)

@@ -1,144 +1,162 @@
-"""What all our estimators do alike: fit atomically, predict in blocks, and save."""
+"""What all our estimators do alike: hold one model, predict in blocks, and save.
+
+All fitted state is one immutable record, the *model*. A fit builds it aside and publishes it
+in one assignment, and a call reads it once. So a failed fit changes nothing, and a thread that
+predicts during a fit gets the old model's answer or the new one's.
+"""
 
 import copy
 import functools
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from operator import attrgetter
+from typing import Any, ClassVar, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .parameters import Rule
+from .record import Record, State
 from .source import block_slices, is_mapped
 from .threads import Workers
 from .validation import is_dask
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
+Model = TypeVar("Model", bound=Record)
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def fitting(method: Method) -> Method:
-    """Check the parameters first, and undo every change if the fit does not finish.
+def _read_only(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_read_only(item) for item in value]
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.setflags(write=False)
+    return dict(value) if isinstance(value, dict) else value
 
-    The method must rebind fitted attributes, and never change them in place.
+
+class FittedAttribute:
+    """A public attribute: a read-only view of the model, absent where that has None.
+
+    `read` is a function of the model, or the dotted path of one of its attributes.
     """
 
-    @functools.wraps(method)
-    def fit(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
-        before = vars(self).copy()
-        for name, rule in self._rules.items():
-            rule.check(name, before[name])
-        try:
-            return method(self, *args, **kwargs)
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def __init__(self, read: str | Callable[[Any], Any]) -> None:
+        self.read = attrgetter(read) if isinstance(read, str) else read
 
-    return cast(Method, fit)
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: type) -> Any:
+        if estimator is None:
+            return self
+        model = estimator._model
+        value = None if model is None else self.read(model)
+        if value is None:
+            raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}")
+        return _read_only(value)
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        self.__delete__(estimator)
+
+    def __delete__(self, estimator: Any) -> NoReturn:
+        raise AttributeError(f"{self.name} is read-only: only a fit changes it.")
 
 
 def row_wise(method: Method) -> Method:
     """Make a prediction method lazy on Dask arrays, and blockwise on mapped files."""
 
     @functools.wraps(method)
-    def predict(self: "Estimator", X: Any) -> Any:
-        self._require_fitted()
+    def predict(self: "Estimator[Any]", X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (is_dask(X) or (is_mapped(X) and X.ndim == 2 and X.size)):
+            return method(self, X, *args, **kwargs)
+        self = copy.copy(self)  # every block must meet the same model, whatever is fitted later
+        self._fitted()
         if is_dask(X):
             from .dask import map_rows
 
-            # A copy, so that a later fit does not change a result that is still lazy.
-            return map_rows(_Call(copy.copy(self), method.__name__), X)
-        if is_mapped(X) and X.ndim == 2 and X.size:
-            parts = [method(self, X[rows]) for rows in block_slices(X, converted=True)]
-            if isinstance(parts[0], list):  # one array for each output
-                return [np.concatenate(output) for output in zip(*parts, strict=True)]
-            return np.concatenate(parts)
-        return method(self, X)
+            return map_rows(_MethodCall(self, method.__name__, args, kwargs), X)
+        parts = [method(self, X[rows], *args, **kwargs) for rows in block_slices(X, converted=True)]
+        if isinstance(parts[0], list | tuple):  # several results for each row
+            return type(parts[0])(map(np.concatenate, zip(*parts, strict=True)))
+        return np.concatenate(parts)
 
     return cast(Method, predict)
 
 
-class _Call:
-    """A method of a fitted model that pickles, and that Dask does not look into."""
+class _MethodCall:
+    """A method of a fitted estimator that pickles, and that Dask does not look into."""
 
-    def __init__(self, model: "Estimator", name: str) -> None:
-        self.model, self.name = model, name
+    def __init__(self, estimator: Any, name: str, args: Any, kwargs: Any) -> None:
+        self.estimator, self.name, self.args, self.kwargs = estimator, name, args, kwargs
 
     def __call__(self, X: Any) -> Any:
-        result = getattr(self.model, self.name)(X)
-        if isinstance(result, list):
+        result = getattr(self.estimator, self.name)(X, *self.args, **self.kwargs)
+        if isinstance(result, list | tuple):
             raise ValueError(f"{self.name} on a Dask array needs a single output.")
         return np.asarray(result)
 
 
-def require_array(name: str, value: Any, kind: str, *shape: int | None) -> None:
-    """Refuse saved state that is not a finite array of this dtype kind and shape."""
-    if not (
-        isinstance(value, np.ndarray)
-        and value.dtype.kind == kind
-        and value.ndim == len(shape)
-        and all(want in (None, have) for want, have in zip(shape, value.shape, strict=True))
-        and np.isfinite(value).all()
-    ):
-        raise ValueError(f"{name} is not a finite array of shape {shape}")
-
-
-class Estimator(BaseEstimator):
-    """Base of our estimators. Saved state is plain arrays and a format version."""
+class Estimator(BaseEstimator, Generic[Model]):
+    """Base of our estimators. Saved state is the parameters, the model and a format version."""
 
     _rules: ClassVar[dict[str, Rule]]
-    _derived: ClassVar[tuple[str, ...]] = ()  # attributes that `_restore` rebuilds
+    _model_type: ClassVar[type[Record]]
+    _model: Model | None = None
 
     n_jobs: int | None
     verbose: bool
-    n_features_in_: int
-    _unit: float  # the power of two by which all rows are multiplied
 
     @property
     def _workers(self) -> Workers:
         return Workers(self.n_jobs, bool(self.verbose))
 
+    def _check_parameters(self) -> None:
+        for name, rule in self._rules.items():
+            rule.check(name, getattr(self, name))
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "_unit" in vars(self)
+        return self._model is not None
 
-    def _require_fitted(self) -> None:
-        if "_unit" not in vars(self):  # `check_is_fitted` alone takes several microseconds
+    def _fitted(self) -> Model:
+        """Return the model. Call this once in a method, as a fit may replace it any time."""
+        if self._model is None:  # `check_is_fitted` alone takes several microseconds
             check_is_fitted(self)
-
-    def _forget(self) -> None:
-        """Drop the last fit's public attributes, as the next may not set them all."""
-        for name in [n for n in vars(self) if n.endswith("_") and not n.startswith("_")]:
-            delattr(self, name)
-
-    def _restore(self) -> None:
-        """Check loaded state, raising ValueError, and rebuild what derives from it."""
-        raise NotImplementedError
+        return cast(Model, self._model)
 
     def __copy__(self) -> Any:
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__.copy()
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = {k: v for k, v in super().__getstate__().items() if k not in self._derived}
-        return state | {"_format_version": FORMAT_VERSION}
+    def __getstate__(self) -> State:
+        state = super().__getstate__() | {"_format_version": FORMAT_VERSION}
+        if "_model" in state:
+            state["_model"] = state["_model"].state()
+        return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _from_format_1(self, state: State) -> State:
+        """Return format 1's state as format 2 has it: with a "_model", if it was fitted."""
+        raise NotImplementedError
+
+    def __setstate__(self, state: State) -> None:
         name, state = type(self).__name__, dict(state)
-        version = state.pop("_format_version", None)
-        if version != FORMAT_VERSION:
+        version = state.pop("_format_version", 1)  # format 1's encoders have no mark
+        if version not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"This {name} was saved in format {version}, but this release of skrbf "
-                f"reads format {FORMAT_VERSION}. Upgrade skrbf to open it."
+                f"reads formats up to {FORMAT_VERSION}. Upgrade skrbf to open it."
             )
+        try:
+            if version == 1:
+                # Parameters that did not exist then take their defaults.
+                state = self._from_format_1(vars(type(self)()) | state)
+            if "_model" in state:
+                state["_model"] = self._model_type.from_state(state["_model"])
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"This saved {name} is inconsistent: {error}.") from error
         super().__setstate__(state)
-        if self.__sklearn_is_fitted__():
-            try:
-                self._restore()
-            except (AttributeError, TypeError, ValueError) as error:
-                raise ValueError(f"This saved {name} is inconsistent: {error}.") from error
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

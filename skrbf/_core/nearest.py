@@ -9,21 +9,20 @@ from scipy import sparse
 from .._kernels import assign as kernels
 from .._kernels.assign import Centers, Work
 from .._kernels.pairwise import SQUARED_DISTANCE
-from .._kernels.simd import PAIR_LANES
+from .._kernels.simd import DOUBLE_LANES, PAIR_LANES
 from .._kernels.table import SPARSE, Table
-from .block import Array, Block, aligned_zeros, as_matrix, as_table, dense, row_items
+from . import cost
+from .block import Array, Block, aligned_zeros, as_matrix, as_table, dense
+from .chunks import CACHE_ITEMS, KEPT_ITEMS, rows_within
 from .pairwise import Pairwise
-from .screen import Screen, choose_frame, shrink
+from .quantize import Screen, choose_quantizer, quantize
 from .threads import Workers
-
-_KEPT_ITEMS = 2**26  # a block's copies take at most 128 MB
-_CHUNK_ITEMS = 2**19  # copies that are not kept stay in the cache
 
 
 def screened(block: Block, workers: Workers) -> Block:
     """Return the block, ready to be assigned many times."""
     table = block.table
-    if block.screen or table.storage == SPARSE or table.n_rows * table.n_features > _KEPT_ITEMS:
+    if block.screen or table.storage == SPARSE or table.n_rows * table.n_features > KEPT_ITEMS:
         return block
     return block._replace(screen=Screen.kept(table, workers))
 
@@ -32,30 +31,23 @@ def describe(centers: Array, previous: Array | None = None) -> Centers:
     """Prepare C-ordered float64 centres, which have moved from `previous`."""
     norms, decays = np.empty(len(centers)), np.empty(len(centers))
     kernels.describe_centers(centers, centers if previous is None else previous, norms, decays)
-    return Centers(as_table(centers), norms, decays)
+    return Centers(table=as_table(centers), squared_norms=norms, decays=decays)
 
 
 def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Callable[[Work], int]:
-    frame, kept = screen or (choose_frame(table), None)
-    negated = shrink(centers, np.arange(centers.n_rows), frame, -1.0)
-    n_lines, depth = len(negated.pairs) + 4, negated.pairs.shape[1]
+    quantizer = screen.quantizer if screen else choose_quantizer(table)
+    negated = quantize(centers, np.arange(centers.n_rows), quantizer, sign=-1.0)
+    n_lines, depth = len(negated.pairs) + kernels.SPARE_LINES, negated.pairs.shape[1]
 
     def assign(work: Work) -> int:
-        copies = kept or shrink(table, work.rows, frame)
+        rows = screen.quantized if screen else quantize(table, work.rows, quantizer)
+        places = work.rows if screen else np.arange(len(work.rows))
         lines = aligned_zeros((depth + n_lines) * PAIR_LANES, np.int32)
+        panel = lines[: depth * PAIR_LANES]
+        scores = lines[depth * PAIR_LANES :].reshape(n_lines, PAIR_LANES)
+        bounds = np.empty((2, PAIR_LANES))
         return kernels.assign_dense(
-            table,
-            centers,
-            frame,
-            negated.pairs,
-            negated.halves,
-            copies.pairs,
-            copies.halves,
-            work.rows if kept else np.arange(len(work.rows)),
-            work,
-            lines[: depth * PAIR_LANES],
-            lines[depth * PAIR_LANES :].reshape(n_lines, PAIR_LANES),
-            np.empty((2, PAIR_LANES)),
+            table, centers, quantizer, rows, negated, places, work, panel, scores, bounds
         )
 
     return assign
@@ -63,25 +55,25 @@ def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Call
 
 def _sparse_assigner(table: Table, centers: Table) -> Callable[[Work], int]:
     points = centers.doubles.reshape(centers.n_rows, -1)
-    targets = Pairwise(points, SQUARED_DISTANCE).targets
+    packed = Pairwise(points, SQUARED_DISTANCE).packed
     # Centres that are single rows tie for every row that shares no column with them.
     if 20 * np.count_nonzero(points) < points.size:
         centers = as_table(as_matrix(sparse.csr_array(points)))
-    n_slots = len(targets.factors)
-    return lambda work: kernels.assign_sparse(table, centers, targets, work, np.empty(n_slots))
+    n_slots = len(packed.factors)
+    return lambda work: kernels.assign_sparse(table, centers, packed, work, np.empty(n_slots))
 
 
 class Assignment(NamedTuple):
     """Each row's label, and the gap by which it is known to hold."""
 
-    labels: Array
-    gaps: Array
+    labels: Array  # (n_rows,) int32, or -1 before the first update
+    gaps: Array  # (n_rows,) at most the distance to any other centre, less that to its own
 
     @classmethod
     def blank(cls, n_rows: int) -> "Assignment":
         labels = np.empty(n_rows, np.int32)
         labels[:] = -1
-        return cls(labels, np.zeros(n_rows))
+        return cls(labels=labels, gaps=np.zeros(n_rows))
 
     def update(
         self,
@@ -97,22 +89,23 @@ class Assignment(NamedTuple):
                 f"The centres have {centers.table.n_features} columns, "
                 f"but the rows have {table.n_features}."
             )
-        n_centers, n_items = centers.table.n_rows, row_items(table)
+        n_centers, n_items = centers.table.n_rows, cost.row_items(table)
+        row_ns = cost.pass_ns(table, 1 if screen else 2) + 2 * cost.ROW_NS
         if table.storage == SPARSE:
             assign = _sparse_assigner(table, centers.table)
-            row_ns = 30 + n_centers + n_items * (2 + 0.2 * n_centers)
+            row_ns += cost.SCATTERED_NS * n_items * (1 + n_centers / DOUBLE_LANES) + n_centers
         else:
             assign = _dense_assigner(table, screen, centers.table)
-            row_ns = 12 + 0.15 * n_centers + n_items * (0.3 + 0.015 * n_centers)
-            row_ns += 0 if screen else 10 + 0.5 * n_items
+            row_ns += cost.quantized_tile_ns(n_centers, n_items)
 
         def reassign(start: int, stop: int) -> tuple[Array, Array]:
             rows, old = np.empty(stop - start, np.int64), np.empty(stop - start, np.int32)
             n_unsure = kernels.list_unsure(self.labels, self.gaps, centers.decays, start, rows)
-            n_moved = n_unsure and assign(Work(rows[:n_unsure], old, self.labels, self.gaps))
+            work = Work(rows=rows[:n_unsure], old_labels=old, labels=self.labels, gaps=self.gaps)
+            n_moved = n_unsure and assign(work)
             return rows[:n_moved], old[:n_moved]
 
-        max_chunk = table.n_rows if screen else int(_CHUNK_ITEMS // n_items) + PAIR_LANES
+        max_chunk = table.n_rows if screen else rows_within(CACHE_ITEMS, n_items) + PAIR_LANES
         return workers.run(reassign, table.n_rows, row_ns, max_chunk=max_chunk, label=label)
 
 
@@ -122,7 +115,7 @@ def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> 
     workers.run(
         lambda start, stop: kernels.measure(table, centers, labels, start, stop, distances),
         table.n_rows,
-        2 + 0.3 * row_items(table),
+        cost.pass_ns(table),
     )
     return distances
 

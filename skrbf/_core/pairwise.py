@@ -6,7 +6,8 @@ from .._kernels import pairwise as kernels
 from .._kernels.simd import DOUBLE_LANES
 from .._kernels.table import SPARSE, Table
 from .._kernels.tiles import TILE_ROWS
-from .block import Array, aligned_zeros, as_table, round_up, row_items
+from .block import Array, aligned_zeros, as_table, round_up
+from .cost import row_items, tile_ns
 from .threads import SERIAL, Workers
 
 _BAND_ROWS = 128  # rows that reuse a panel while it is in the cache
@@ -27,12 +28,17 @@ class Pairwise:
         by_point[whole:, : n_points % DOUBLE_LANES] = points[whole * DOUBLE_LANES :]
         norms, padded = np.zeros((2, n_slots))
         norms[:n_points], padded[:n_points] = (np.einsum("ij,ij->i", points, points), factors)
-        self.targets = kernels.Targets(
-            measure, exponentiate, as_table(points), panels, norms, padded
+        self.packed = kernels.PackedPoints(
+            measure=measure,
+            exponentiate=exponentiate,
+            table=as_table(points),
+            panels=panels,
+            squared_norms=norms,
+            factors=padded,
         )
 
     def row_ns(self, table: Table) -> float:
-        return len(self.targets.factors) * (1 + 0.06 * row_items(table))
+        return tile_ns(len(self.packed.factors), row_items(table))
 
     def __call__(self, table: Table, workers: Workers = SERIAL) -> Array:
         if table.n_features != self.n_features:
@@ -44,9 +50,9 @@ class Pairwise:
         width = 0 if table.storage == SPARSE else table.n_features
 
         def fill(start: int, stop: int) -> None:
-            copies = np.zeros((min(round_up(stop - start, TILE_ROWS), _BAND_ROWS), width))
+            band = np.zeros((min(round_up(stop - start, TILE_ROWS), _BAND_ROWS), width))
             scratch = np.empty(TILE_ROWS * DOUBLE_LANES)
-            kernels.pairwise(table, start, self.targets, copies, scratch, result[start:stop])
+            kernels.pairwise(table, start, self.packed, band, scratch, result[start:stop])
 
         workers.run(fill, table.n_rows, self.row_ns(table))
         return result

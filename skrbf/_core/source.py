@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .block import Array, Block, Matrix, as_matrix
+from .block import Array, Block, Matrix, as_matrix, take
+from .chunks import row_chunks, slices
 from .nearest import screened
 from .threads import Workers
 
 T = TypeVar("T")
 
 _BLOCK_ROWS = 2**20  # bounds the temporary arrays of a pass
-_BLOCK_ITEMS = 2**22  # bounds a block that is converted as it is read
 
 
 def is_mapped(X: Any) -> bool:
@@ -24,60 +24,71 @@ def is_mapped(X: Any) -> bool:
 
 
 def block_slices(X: Matrix, converted: bool) -> list[slice]:
-    n_rows, n_features = X.shape
-    step = max(_BLOCK_ITEMS // n_features, 1) if converted else _BLOCK_ROWS
-    return [slice(start, start + step) for start in range(0, n_rows, step)]
+    """Cut rows into blocks, which are small if they are `converted` as they are read."""
+    return row_chunks(*X.shape) if converted else slices(X.shape[0], _BLOCK_ROWS)
 
 
 class Source:
-    """Rows in this process's memory or in a mapped file, multiplied by `unit`.
+    """Rows in this process's memory or in a mapped file, multiplied by `scale`.
 
-    Functions handed to `map` and `advance` take a block first and must not change it.
+    The other fields are those of `Block`. Functions handed to `map` and `advance` take a block
+    first and must not change it.
     """
 
     is_local = True
 
     def __init__(
-        self, X: Matrix, weights: Array | None = None, y: Any = None, unit: float = 1.0
+        self,
+        X: Matrix,
+        *,
+        weights: Any = None,
+        codes: Any = None,
+        targets: Any = None,
+        scale: float = 1.0,
     ) -> None:
-        self.X, self.weights, self.y, self.unit = X, weights, y, unit
+        self.X, self.scale = X, scale
+        self.weights, self.codes, self.targets = weights, codes, targets
         self.n_rows, self.n_features = X.shape
         self._blocks: list[Block] | None = None
         self._streams = is_mapped(X) and not (
-            X.flags.c_contiguous and X.dtype in ("f4", "f8") and unit == 1
+            X.flags.c_contiguous and X.dtype in ("f4", "f8") and scale == 1
         )
 
     @classmethod
     def of(cls, block: Block) -> "Source":
-        source = cls(block.X, block.weights, block.y)
+        source = cls(block.X, weights=block.weights, codes=block.codes, targets=block.targets)
         source._blocks = [block]
         return source
 
     def replace(self, **changes: Any) -> "Source":
-        """Return the same rows with other weights, targets or unit."""
-        fields = {"weights": self.weights, "y": self.y, "unit": self.unit}
+        """Return the same rows with other weights, codes, targets or scale."""
+        fields = {name: getattr(self, name) for name in ("weights", "codes", "targets", "scale")}
         return type(self)(self.X, **fields | changes)
+
+    def scaled(self, scale: float) -> "Source":
+        return self if scale == self.scale else self.replace(scale=scale)
 
     def weighted_by_class(self, factors: Array) -> "Source":
         """Return the rows with their weights multiplied by their class's factor."""
-        weights = self._look_up(factors)
+        weights = self._by_class(factors)
         return self.replace(weights=weights if self.weights is None else weights * self.weights)
 
-    def _look_up(self, values: Array) -> Any:
-        return values[self.y]
+    def _by_class(self, values: Array) -> Any:
+        return values[self.codes]
 
     def _read(self) -> Iterator[Block]:
         if not self._streams:
             self.X = as_matrix(self.X)  # converted once, for every `replace` too
             if self.n_rows <= _BLOCK_ROWS:
-                X = self.X if self.unit == 1 else as_matrix(self.X, self.unit)
-                yield Block.of(X, self.weights, self.y)
+                X = self.X if self.scale == 1 else as_matrix(self.X, self.scale)
+                yield Block.of(X, self.weights, codes=self.codes, targets=self.targets)
                 return
         for rows in block_slices(self.X, self._streams):
             yield Block.of(
-                as_matrix(self.X[rows], self.unit),
-                None if self.weights is None else self.weights[rows],
-                None if self.y is None else self.y[rows],
+                as_matrix(self.X[rows], self.scale),
+                take(self.weights, rows),
+                codes=take(self.codes, rows),
+                targets=take(self.targets, rows),
             )
 
     def blocks(self) -> Any:
@@ -113,10 +124,10 @@ class Source:
         ]
         return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
-    def label_rows(self, function: Callable[..., Array], *args: Any) -> Any:
+    def label_rows(self, function: Callable[..., Array], *args: Any) -> Array:
         """Join ``function(block, *args)``, which gives an int32 for each row."""
         return self.join_states(self.map(function, *args))
 
-    def join_states(self, states: Any) -> Any:
-        """Join states that are an int32 for each row."""
+    def join_states(self, states: Any) -> Array:
+        """Join states that are an int32 for each row, in this process."""
         return states[0] if len(states) == 1 else np.concatenate(states)

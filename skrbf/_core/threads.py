@@ -7,18 +7,22 @@ workqueue layer aborts when two threads use it at once.
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from .._kernels.tiles import TILE_ROWS
+from .limits import thread_limit
 
 T = TypeVar("T")
 
 _INLINE_NS = 250e3  # less work than this is not worth waking a thread
+_MAX_ROUNDS = 4  # several chunks for each thread let a fast thread make up for a slow one
+_WORK_PER_ROUND_NS = 2e6  # but each chunk costs a few Python calls
 _CHUNK_NS = 100e6  # Ctrl-C waits for the running chunk
 _ALIGNMENT = 32  # chunks hold whole tiles and panels
 
@@ -33,38 +37,8 @@ def _usable_cores() -> int:
     return int(joblib.cpu_count())  # knows about affinity masks and container quotas
 
 
-class _BlasLimit:
-    """One process-wide limit, lifted when the last of its users leaves."""
-
-    def __init__(self) -> None:
-        self.controller = ThreadpoolController().select(user_api="blas")
-        self.lock = threading.Lock()
-        self.n_users = 0
-        self.original: Any = None
-
-    @contextmanager
-    def hold(self, n_threads: int) -> Iterator[None]:
-        with self.lock:
-            limit = self.controller.limit(limits=n_threads)
-            if not self.n_users:
-                self.original = limit
-            self.n_users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.n_users -= 1
-                if self.n_users:
-                    limit.restore_original_limits()
-                else:
-                    self.original.restore_original_limits()
-
-
-_blas_limit = functools.cache(_BlasLimit)
-
 if hasattr(os, "register_at_fork"):  # a child inherits neither threads nor their locks
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    os.register_at_fork(after_in_child=_blas_limit.cache_clear)
 
 
 class Workers(NamedTuple):
@@ -78,17 +52,11 @@ class Workers(NamedTuple):
         if self.n_jobs is not None and self.n_jobs > 0:
             return int(self.n_jobs)
         cores = _usable_cores()
-        limit = os.environ.get("OMP_NUM_THREADS", "")  # joblib sets it in its workers
-        if limit.isdigit():
-            cores = min(cores, int(limit))
+        cores = min(cores, thread_limit() or cores)  # joblib's workers set such a limit too
         return max(cores + 1 + int(self.n_jobs or -1), 1)
 
     def progress(self, steps: Iterable[T], label: str) -> Iterable[T]:
         return tqdm(steps, label, leave=False) if self.verbose and label else steps
-
-    def blas(self) -> Any:
-        """Return a context in which BLAS keeps to these workers' threads."""
-        return _blas_limit().hold(self.n_threads)
 
     def run(
         self,
@@ -106,9 +74,9 @@ class Workers(NamedTuple):
         if n_rows * row_ns < _INLINE_NS and n_rows <= max_chunk:
             return [task(0, n_rows)]
         n_threads = self.n_threads
-        n_chunks = n_threads * min(max(n_rows * row_ns // (8 * _INLINE_NS), 1), 4)
+        n_chunks = n_threads * min(max(n_rows * row_ns // _WORK_PER_ROUND_NS, 1), _MAX_ROUNDS)
         size = int(min(n_rows / n_chunks + _ALIGNMENT, _CHUNK_NS / row_ns, max_chunk))
-        size = size - size % _ALIGNMENT or max(min(8, max_chunk), 1)
+        size = size - size % _ALIGNMENT or max(min(TILE_ROWS, max_chunk), 1)
         return self.map(
             lambda start: task(start, min(start + size, n_rows)), range(0, n_rows, size), label
         )
@@ -131,8 +99,10 @@ class Workers(NamedTuple):
             finally:  # after an error or Ctrl-C, the other threads stop too
                 turns = iter(())
 
-        n_helpers = min(self.n_threads, len(items)) - 1
-        helpers = [_pool().submit(work) for _ in range(n_helpers)]
+        n_helpers = min(self.n_threads, len(items)) - 1 if len(items) > 1 else 0
+        helpers: list[Future[None]] = []
+        with suppress(RuntimeError):  # once the main thread has ended, pools take no more work
+            helpers.extend(_pool().submit(work) for _ in range(n_helpers))
         try:
             work()
         finally:

@@ -16,14 +16,13 @@ from .jit import (
     IntBuffer,
     IntBuffer2D,
     Ints,
-    Ints2D,
     LongBuffer,
     Longs,
     helper,
     kernel,
 )
-from .pairwise import Targets, sparse_line
-from .screen import UNREACHED, Frame, pack_row
+from .pairwise import PackedPoints, sparse_line
+from .quantize import UNREACHED, Quantized, Quantizer, pack_row
 from .simd import (
     DOUBLE_LANES,
     PAIR_LANES,
@@ -41,25 +40,33 @@ from .tiles import TILE_ROWS, as_tile, product_tile, store_tile
 _DOUBT = 2.0**-24  # relative; far above the rounding of any distance
 
 
+SPARE_LINES = 4  # the lines of `scores` that `assign_dense` uses for itself
+
+
 class Centers(NamedTuple):
-    table: Table
-    squared_norms: DoubleBuffer  # for sparse rows
-    decays: DoubleBuffer  # what the last move can take from the gap of a centre's rows
+    table: Table  # (n_centers, n_features) in float64
+    squared_norms: DoubleBuffer  # (n_centers,) for sparse rows
+    decays: DoubleBuffer  # (n_centers,) what the last move can take from the gap of its rows
 
 
 class Work(NamedTuple):
-    """The rows to reassign. Those that move are listed in their place."""
+    """The rows to reassign. On return, those that moved are listed at the front."""
 
-    rows: LongBuffer
-    old_labels: IntBuffer
-    labels: IntBuffer  # of all the table's rows; -1 is none yet
-    gaps: DoubleBuffer
+    rows: LongBuffer  # (n_listed,) positions in the table
+    old_labels: IntBuffer  # (n_listed,) output: the centre that each moved row left
+    labels: IntBuffer  # (n_rows,) of all the table's rows; -1 is none yet
+    gaps: DoubleBuffer  # (n_rows,)
 
 
 @kernel
 def describe_centers(
     centers: Doubles2D, previous: Doubles2D, norms: DoubleBuffer, decays: DoubleBuffer
 ) -> None:
+    """Write the fields of `Centers`, for centres (n_centers, n_features) that left `previous`.
+
+    A row's own centre recedes by at most its drift, and any other approaches by at most the
+    largest drift among the others. The decay is the sum of the two.
+    """
     farthest, second = 0.0, 0.0
     for center in range(len(centers)):
         norm, drift = 0.0, 0.0
@@ -104,30 +111,48 @@ def _gap(nearest: float, runner_up: float) -> float:
 def assign_dense(
     table: Table,
     centers: Table,
-    frame: Frame,
-    center_pairs: Ints2D,
-    center_halves: Ints,
-    pairs: Ints2D,
-    halves: Ints,
+    quantizer: Quantizer,
+    quantized_rows: Quantized,
+    negated_centers: Quantized,
     places: Longs,
     work: Work,
     panel: IntBuffer,
     scores: IntBuffer2D,
     bounds: DoubleBuffer2D,
 ) -> int:
-    """Reassign the rows, whose copies are at `places`. Return how many moved.
+    """Reassign the listed rows of a dense table, and return how many moved.
 
-    Each row has a lane. A score is half a squared distance between copies, less up to 1.
-    `scores` has a line for each centre, whose copies are negated, and four to spare.
+    places : (n_listed,) where each row of `work` is in `quantized_rows`
+    panel : (n_pairs * PAIR_LANES,) scratch for a group of rows, one in each lane
+    scores : (padded n_centers + SPARE_LINES, PAIR_LANES) scratch, a line for each centre
+    bounds : (2, PAIR_LANES) scratch
+
+    Let q and c be a row and a centre once quantized, D = |q - c|, and d the true distance times
+    the quantizer's scale. Their *score* is the exact integer
+
+        s = floor(|q|^2 / 2) + floor(|c|^2 / 2) - q.c,  so that  2 s <= D^2 <= 2 s + 2.
+
+    By `quantize.py`, d >= D - slack always, and d <= D + slack if neither was clipped. So with
+    s1 <= s2 the row's two lowest scores,
+
+        the centre of s1 has  d <= sqrt(2 s1 + 2) + slack,  unless something was clipped,
+        every other one has   d >= sqrt(2 s2) - slack.
+
+    If the second bound exceeds the first, that centre is the nearest, and the difference is the
+    gap. Otherwise its exact distance d1 is measured. A nearer centre would have D <= d1 + slack,
+    so only those with s <= (d1 + slack)^2 / 2 are measured too.
     """
-    n_moved, slack = np.int64(0), frame.slack
+    n_moved, slack, to_true = np.int64(0), quantizer.slack, 1 / quantizer.scale
+    pairs, half_norms = quantized_rows.pairs, quantized_rows.half_norms
+    center_pairs, center_half_norms = negated_centers.pairs, negated_centers.half_norms
     sizes, labels, lows, seconds = scores[-4], scores[-3], scores[-2], scores[-1]
-    rim, unit = (frame.radius - slack) ** 2 / 2 - 1, 1 / frame.scale
+    # A clipped row lies on the ball's surface, so its half norm is above this.
+    unclipped = (quantizer.radius - slack) ** 2 / 2 - 1
     for top in range(0, len(places), PAIR_LANES):
         height = min(PAIR_LANES, len(places) - top)
         for lane in range(height):
             pack_row(pairs, places[top + lane], panel, lane)
-            sizes[lane] = halves[np.uintp(places[top + lane])]
+            sizes[lane] = half_norms[np.uintp(places[top + lane])]
         initial = load_line(sizes, 0)
         for center in range(0, centers.n_rows, TILE_ROWS):
             tile = product_tile(as_tile(initial), center_pairs, center, panel, np.int64(0))
@@ -135,7 +160,9 @@ def assign_dense(
         for first in range(0, PAIR_LANES, PAIR_LANES // 2):  # whole lines spill on AVX2
             best = lowest = second = full_like(load_half_line(sizes, 0), UNREACHED)
             for center in range(centers.n_rows):
-                line = load_half_line(scores, center * PAIR_LANES + first) + center_halves[center]
+                line = (
+                    load_half_line(scores, center * PAIR_LANES + first) + center_half_norms[center]
+                )
                 best = where(line < lowest, center, best)
                 second = minimum(second, maximum(lowest, line))
                 lowest = minimum(lowest, line)
@@ -148,13 +175,13 @@ def assign_dense(
 
         for lane in range(height):
             row, label = work.rows[top + lane], labels[lane]
-            gap = (bounds[1, lane] - bounds[0, lane]) * unit
-            if gap <= 0 or max(sizes[lane], center_halves[np.uintp(label)]) > rim:
+            gap = (bounds[1, lane] - bounds[0, lane]) * to_true
+            if gap <= 0 or max(sizes[lane], center_half_norms[np.uintp(label)]) > unclipped:
                 nearest = dense_sum(np.int64(SQUARES), table, row, centers, np.int64(label))
-                limit = (np.sqrt(nearest) * frame.scale + slack) ** 2 / 2
+                limit = (np.sqrt(nearest) * quantizer.scale + slack) ** 2 / 2
                 guess, runner_up, ruled_out = label, np.inf, np.inf
                 for center in range(centers.n_rows):
-                    score = scores[center, lane] + center_halves[center]
+                    score = scores[center, lane] + center_half_norms[center]
                     if score > limit:
                         ruled_out = min(ruled_out, score)
                     elif center != guess:
@@ -162,7 +189,7 @@ def assign_dense(
                         runner_up = min(runner_up, max(distance, nearest))
                         if distance < nearest or (distance == nearest and center < label):
                             label, nearest = center, distance
-                beyond = (np.sqrt(2 * ruled_out) - slack) * unit
+                beyond = (np.sqrt(2 * ruled_out) - slack) * to_true
                 gap = _gap(nearest, min(runner_up, beyond * beyond))
             n_moved = _record(work, n_moved, row, np.int64(label), gap)
     return int(n_moved)
@@ -170,13 +197,17 @@ def assign_dense(
 
 @kernel
 def assign_sparse(
-    table: Table, centers: Table, targets: Targets, work: Work, distances: DoubleBuffer
+    table: Table, centers: Table, packed: PackedPoints, work: Work, distances: DoubleBuffer
 ) -> int:
-    """Reassign the rows, and return how many moved. `centers` settles near ties."""
+    """Reassign the listed rows of a sparse table, and return how many moved.
+
+    centers : the same points as `packed`, in any storage, for the exact sums that settle near ties
+    distances : (padded n_centers,) scratch
+    """
     n_moved = 0
     for row in work.rows:
         for first in range(0, centers.n_rows, DOUBLE_LANES):
-            store(distances, first, sparse_line(table, row, targets, first))
+            store(distances, first, sparse_line(table, row, packed, first))
         label, nearest, runner_up = 0, np.inf, np.inf
         for center in range(centers.n_rows):
             runner_up = min(runner_up, max(distances[center], nearest))
@@ -198,7 +229,7 @@ def assign_sparse(
 def measure(
     table: Table, centers: Centers, labels: Ints, start: int, stop: int, out: DoubleBuffer
 ) -> None:
-    """Write each row's squared distance to its centre."""
+    """Write into `out` (n_rows,) the squared distances of some rows to their centres."""
     for row in range(start, stop):
         center = np.int64(labels[row])
         norm = centers.squared_norms[center]

@@ -3,8 +3,8 @@
 import functools
 import gc
 import hashlib
+import pickle
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
@@ -12,6 +12,8 @@ import numba
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
+
+from .target import TARGET
 
 # Arrays that a kernel only reads. Writable ones convert to these types for free.
 Doubles = Annotated[NDArray[np.float64], types.Array(types.float64, 1, "C", True)]
@@ -57,26 +59,38 @@ def _numba_type(annotation: Any) -> Any:
 
 @functools.cache
 def _source_digest() -> str:
-    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    digest = hashlib.sha256(repr((numba.config.BOUNDSCHECK, TARGET)).encode())
     for path in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]
 
 
+def _compile_with_cache(function: Any, signature: Any) -> Any:
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher.enable_caching()
+    try:
+        dispatcher.compile(signature)
+    except (EOFError, pickle.UnpicklingError):  # a file was cut short, as by a full disk
+        dispatcher.recompile()  # empties the cache
+        dispatcher.compile(signature)
+    return dispatcher
+
+
 def _compile(function: Any) -> Callable[..., Any]:
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("skrbf's kernels must be compiled: unset NUMBA_DISABLE_JIT.")
     # numba's cache watches only a function's own file. A name that depends on every
     # kernel source keeps an upgrade from running stale helpers from other files.
     function.__qualname__ = f"{function.__name__}_{_source_digest()}"
-    dispatcher = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # no folder is writable: compile in each process
-        dispatcher.enable_caching()
     hints = get_type_hints(function, include_extras=True)
-    del hints["return"]
+    signature = tuple(_numba_type(hint) for name, hint in hints.items() if name != "return")
     was_collecting = gc.isenabled()
     try:
         if was_collecting:  # the compiler's many small objects set off full collections
             gc.disable()
-        dispatcher.compile(tuple(_numba_type(hint) for hint in hints.values()))
+        dispatcher = _compile_with_cache(function, signature)
+    except (OSError, RuntimeError):  # the cache is not writable: compile in each process
+        dispatcher = numba.njit(signature, **_OPTIONS)(function)
     finally:
         if was_collecting:
             gc.enable()

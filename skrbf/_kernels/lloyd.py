@@ -13,15 +13,16 @@ from .jit import DoubleBuffer2D, Doubles, Ints, Longs, helper, kernel
 from .simd import fma, load_octet, store
 from .table import SPARSE, Table, column_at, distance_to_point, item, octet, span, two_sum
 
-# Rows of a tally's statistics. All but COUNT cover only the latest step.
-COUNT, FLUX, GAIN, STRAIN = range(4)
+# Rows of a tally's statistics: the number of a centre's rows; then, for the latest step alone,
+# the weight that came or went, the inertia gained, and the largest term taken out of the sums.
+COUNT, MOVED_WEIGHT, GAIN, LARGEST_REMOVAL = range(4)
 
 
 class Tally(NamedTuple):
     """Weighted sums of each centre's rows. The last column sums the weights."""
 
-    high: DoubleBuffer2D
-    low: DoubleBuffer2D
+    high: DoubleBuffer2D  # (n_centers, n_features + 1) the rounded sums
+    low: DoubleBuffer2D  # (n_centers, n_features + 1) their rounding errors
     statistics: DoubleBuffer2D  # (4, n_centers)
 
 
@@ -58,7 +59,11 @@ def apply_moves(
     origins: Ints,
     tally: Tally,
 ) -> None:
-    """Move the listed rows from their old centre's sums to their new one's."""
+    """Move the listed rows from their old centre's sums to their new one's.
+
+    weights, labels : (n_rows,) of all the table's rows, with the new labels
+    moved, origins : (n_moved,) the rows, and their old labels or -1
+    """
     statistics = tally.statistics
     for move in range(len(moved)):
         row, is_new = moved[move], origins[move] < 0
@@ -68,7 +73,7 @@ def apply_moves(
             sign = -1.0 if side else 1.0
             _add_row(table, row, sign * weight, tally, center)
             statistics[COUNT, center] += sign
-            statistics[FLUX, center] += weight
+            statistics[MOVED_WEIGHT, center] += weight
             if is_new:
                 continue
             norm = centers.squared_norms[center]
@@ -76,45 +81,50 @@ def apply_moves(
             gain -= sign * weight * distance
             if side:
                 statistics[GAIN, center] += gain
-                strain = weight * (np.sqrt(distance) + np.sqrt(norm))
-                statistics[STRAIN, center] = max(statistics[STRAIN, center], strain)
+                removal = weight * (np.sqrt(distance) + np.sqrt(norm))
+                statistics[LARGEST_REMOVAL, center] = max(
+                    statistics[LARGEST_REMOVAL, center], removal
+                )
 
 
 @kernel
 def summarize_step(tally: Tally, spread: float) -> tuple[float, float, float, int]:
-    """Return the step's gain in inertia, its unrest, its strain, and the empty centres.
+    """Return the step's gain in inertia, its churn, its cancellation, and the empty centres.
 
-    Unrest sums the squared share of each centre's weight that came or went. Strain is
-    the largest row that left, relative to what stayed: to its weight, to its sums, and to
-    the data's typical `spread`.
+    Churn sums the squared share of each centre's weight that came or went. Cancellation is the
+    largest row that left, relative to what stayed: to its weight, to its sums, and to the
+    data's typical `spread`. Where that is huge, its rounding errors swamp the sums.
     """
     statistics = tally.statistics
-    gain, unrest, strain, n_empty = 0.0, 0.0, 0.0, 0
+    gain, churn, cancellation, n_empty = 0.0, 0.0, 0.0, 0
     for center in range(len(tally.high)):
         gain += statistics[GAIN, center]
         weight = abs(tally.high[center, -1] + tally.low[center, -1])
         if statistics[COUNT, center] == 0:
             n_empty += 1
-            unrest += statistics[FLUX, center] > 0
-            strain = np.inf if statistics[FLUX, center] > 0 else strain  # clear the residue
-        elif statistics[FLUX, center] > 0:
-            unrest += max((statistics[FLUX, center] / weight) ** 2, 2.0**-1022)
+            churn += statistics[MOVED_WEIGHT, center] > 0
+            cancellation = (
+                np.inf if statistics[MOVED_WEIGHT, center] > 0 else cancellation
+            )  # clear the residue
+        elif statistics[MOVED_WEIGHT, center] > 0:
+            churn += max((statistics[MOVED_WEIGHT, center] / weight) ** 2, 2.0**-1022)
             size = 2.0**-1022
             for column in range(tally.high.shape[1] - 1):
                 size = max(size, abs(tally.high[center, column] + tally.low[center, column]))
                 if size >= weight * spread:
                     break
-            strain = max(strain, statistics[FLUX, center] / weight)
-            strain = max(strain, statistics[STRAIN, center] / min(size, weight * spread))
-    return gain, unrest, strain, n_empty
+            cancellation = max(cancellation, statistics[MOVED_WEIGHT, center] / weight)
+            removal = statistics[LARGEST_REMOVAL, center]
+            cancellation = max(cancellation, removal / min(size, weight * spread))
+    return gain, churn, cancellation, n_empty
 
 
 @kernel
 def move_to_means(tally: Tally, centers: DoubleBuffer2D) -> float:
-    """Move centres whose rows changed to their means; return the gain in inertia."""
+    """Move `centers` (n_centers, n_features) to their means; return the gain in inertia."""
     gain = 0.0
     for center in range(len(centers)):
-        if tally.statistics[FLUX, center] == 0 or tally.statistics[COUNT, center] == 0:
+        if tally.statistics[MOVED_WEIGHT, center] == 0 or tally.statistics[COUNT, center] == 0:
             continue
         high, low = tally.high[center], tally.low[center]
         weight, weight_error = two_sum(high[-1], low[-1])

@@ -1,7 +1,7 @@
 """Rows against all of a few points, in float64: products, distances and activations.
 
-Each result adds its terms in column order, whatever the batch, thread or CPU. BLAS
-gives no such promise.
+Each result adds its terms in column order, whatever the batch or thread, and on any CPU that
+has fused multiply-add. BLAS gives no such promise.
 """
 
 import math
@@ -38,15 +38,15 @@ _LOG2_LOW = 2.3190468138462996e-17
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
-class Targets(NamedTuple):
+class PackedPoints(NamedTuple):
     """Dense points packed in panels, and what to compute against them."""
 
-    measure: int
+    measure: int  # PRODUCT, SQUARED_DISTANCE or DISTANCE
     exponentiate: bool
-    table: Table
-    panels: DoubleBuffer
-    squared_norms: DoubleBuffer  # padded to whole panels, like the factors
-    factors: DoubleBuffer
+    table: Table  # (n_points, n_features)
+    panels: DoubleBuffer  # (n_slots * n_features,) with n_slots = n_points padded to whole panels
+    squared_norms: DoubleBuffer  # (n_slots,)
+    factors: DoubleBuffer  # (n_slots,)
 
 
 @helper
@@ -62,22 +62,22 @@ def _exp(x: Any) -> Any:
 
 
 @helper
-def sparse_line(table: Table, row: int, targets: Targets, first: int) -> Any:
-    norms = load_line(targets.squared_norms, first)
+def sparse_line(table: Table, row: int, packed: PackedPoints, first: int) -> Any:
+    norms = load_line(packed.squared_norms, first)
     products, size = full_like(norms, 0.0), 0.0
     start, stop = span(table, row)
     for at in range(start, stop):
         place = first * table.n_features + table.columns[at] * DOUBLE_LANES
-        products = fma(load_line(targets.panels, place), table.doubles[at], products)
+        products = fma(load_line(packed.panels, place), table.doubles[at], products)
         size += table.doubles[at] ** 2
-    if targets.measure == PRODUCT:
+    if packed.measure == PRODUCT:
         return products
     line = norms + size - products * 2.0
     unsure = bits(line < norms * CANCELLATION)
     while unsure:
         index = lowest_bit(unsure)
         unsure &= unsure - 1
-        exact = mixed_sum(np.int64(SQUARES), table, row, targets.table, first + index)
+        exact = mixed_sum(np.int64(SQUARES), table, row, packed.table, first + index)
         line = where(only_lane(line, index), exact, line)
     return line
 
@@ -86,34 +86,38 @@ def sparse_line(table: Table, row: int, targets: Targets, first: int) -> Any:
 def pairwise(
     table: Table,
     start: int,
-    targets: Targets,
-    copies: DoubleBuffer2D,
+    packed: PackedPoints,
+    band: DoubleBuffer2D,
     scratch: DoubleBuffer,
     out: DoubleBuffer2D,
 ) -> None:
-    """Fill `out` for the rows from `start` on, a band of ``len(copies)`` at a time."""
+    """Fill `out` (n_rows, n_points) for the table's rows from `start` on.
+
+    band : (a multiple of TILE_ROWS, n_features) scratch for the rows that share each panel
+    scratch : (TILE_ROWS * DOUBLE_LANES,)
+    """
     n_points, width = out.shape[1], table.n_features
-    zeros = full_like(load_line(targets.factors, 0), 0.0)
-    for top in range(0, len(out), len(copies)):
-        height = min(len(copies), len(out) - top)
+    zeros = full_like(load_line(packed.factors, 0), 0.0)
+    for top in range(0, len(out), len(band)):
+        height = min(len(band), len(out) - top)
         for slot in range(0 if table.storage == SPARSE else height):
             for column in range(width):
-                copies[slot, column] = item(table, (start + top + slot) * width + column)
+                band[slot, column] = item(table, (start + top + slot) * width + column)
         for first in range(0, n_points, DOUBLE_LANES):
-            panel, factors = first // DOUBLE_LANES, load_line(targets.factors, first)
+            panel, factors = first // DOUBLE_LANES, load_line(packed.factors, first)
             for slot in range(height):
                 if table.storage == SPARSE:
-                    line = sparse_line(table, start + top + slot, targets, first)
+                    line = sparse_line(table, start + top + slot, packed, first)
                 else:
                     if slot % TILE_ROWS == 0:
-                        if targets.measure == PRODUCT:
-                            tile = product_tile(as_tile(zeros), copies, slot, targets.panels, panel)
+                        if packed.measure == PRODUCT:
+                            tile = product_tile(as_tile(zeros), band, slot, packed.panels, panel)
                         else:
-                            tile = square_tile(as_tile(zeros), copies, slot, targets.panels, panel)
+                            tile = square_tile(as_tile(zeros), band, slot, packed.panels, panel)
                         store_tile(tile, scratch, 0, DOUBLE_LANES)
                     line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
-                line = (sqrt(line) if targets.measure == DISTANCE else line) * factors
-                if targets.exponentiate:
+                line = (sqrt(line) if packed.measure == DISTANCE else line) * factors
+                if packed.exponentiate:
                     line = _exp(line)
                 if first + DOUBLE_LANES <= n_points:
                     store(out, (top + slot) * n_points + first, line)

@@ -1,11 +1,11 @@
-"""Passes that describe rows: their magnitudes, ranges, hashes and copies."""
+"""Passes that describe rows: their magnitudes, ranges, hashes and duplicates."""
 
 import numpy as np
 
 from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, HashBuffer, IntBuffer, Ints, helper, kernel
 from .table import SPARSE, Table, column_at, item, span, two_sum
 
-_MEDIAN_ROWS = 9
+_MEDIAN_ROWS = 9  # a median of these survives four outliers
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -36,7 +36,10 @@ def _widen(lowest: DoubleBuffer, highest: DoubleBuffer, column: int, value: floa
 def widen_ranges(
     table: Table, weights: Doubles, start: int, stop: int, ranges: DoubleBuffer2D
 ) -> None:
-    """Fold the stored items of rows with weight into (lowest, highest, sparse count)."""
+    """Fold the stored items of rows with weight into `ranges`.
+
+    ranges : (3, n_features) each column's lowest and highest value, and its stored sparse items
+    """
     lowest, highest, count = ranges[0], ranges[1], ranges[2]
     for row in range(start, stop):
         first, last = span(table, row)
@@ -82,7 +85,7 @@ def _hash_item(value: float, column: int, lowest: float, scale: float) -> np.uin
 def hash_rows(
     table: Table, lowest: Doubles, scales: Doubles, start: int, stop: int, out: HashBuffer
 ) -> None:
-    """Hash ``(row - lowest) * scales``, alike for every storage."""
+    """Hash ``(row - lowest) * scales`` into `out` (n_rows,), alike for every storage."""
     zero_row = np.uint64(0)
     if table.storage == SPARSE:
         for column in range(table.n_features):
@@ -114,7 +117,7 @@ def _same_row(table: Table, row: int, other: int) -> bool:
 
 
 @kernel
-def link_copies(
+def link_duplicates(
     table: Table,
     hashes: HashBuffer,
     tags: Ints,
@@ -122,10 +125,11 @@ def link_copies(
     first: IntBuffer,
     following: IntBuffer,
 ) -> None:
-    """Find each row's first and next copy with the same tag; skip negative tags.
+    """Find each row's first and next duplicate with the same tag; skip negative tags.
 
-    `slots` is an open-addressing table: a power of two long, above the number of rows.
-    `slots`, `first` and `following` come filled with -1.
+    hashes, tags : (n_rows,)
+    slots : an open-addressing table, a power of two long and above n_rows, filled with -1
+    first, following : (n_rows,) outputs, filled with -1
     """
     mask = len(slots) - 1
     for row in range(table.n_rows):

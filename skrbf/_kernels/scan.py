@@ -15,7 +15,7 @@ from .jit import (
     helper,
     kernel,
 )
-from .screen import UNREACHED, Frame
+from .quantize import UNREACHED, Quantizer
 from .simd import (
     DOUBLE_LANES,
     PAIR_LANES,
@@ -88,8 +88,8 @@ def _distance(exact: float, a: Points, row: int, b: Points, other: int) -> float
         return 1.0
     # One rounded division of exact products: on integer data, equal angles tie exactly.
     # The powers of two only keep those products in range.
-    a_unit, b_unit = 1 / power_below(a_size), 1 / power_below(b_size)
-    square = (exact * a_unit) * (exact * b_unit) / ((a_size * a_unit) * (b_size * b_unit))
+    a_scale, b_scale = 1 / power_below(a_size), 1 / power_below(b_size)
+    square = (exact * a_scale) * (exact * b_scale) / ((a_size * a_scale) * (b_size * b_scale))
     cosine = np.sqrt(min(square, 1.0))
     return 1 - cosine if exact > 0 else 1 + cosine
 
@@ -103,47 +103,47 @@ def _screen_bound(points: Points, bound: float) -> float:
 
 
 @kernel
-def project_rows(copies: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
-    """Multiply copies by a basis packed in panels."""
+def project_rows(quantized: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
+    """Multiply quantized rows by a basis packed in panels, into `out` (n_rows, depth)."""
     depth = out.shape[1]
     zeros = full_like(load_line(basis, 0), 0)
     for panel in range(depth // PAIR_LANES):
-        for row in range(0, len(copies), TILE_ROWS):
-            tile = product_tile(as_tile(zeros), copies, row, basis, panel)
+        for row in range(0, len(quantized), TILE_ROWS):
+            tile = product_tile(as_tile(zeros), quantized, row, basis, panel)
             store_tile(tile, out, row * depth + panel * PAIR_LANES, depth)
 
 
 class Search(NamedTuple):
-    """A chunk of queries, with their copies, against one engine's rows."""
+    """A chunk of queries, quantized too, against one engine's rows."""
 
     train: Points
     panels: Panels
     first_id: int
-    frame: Frame
+    quantizer: Quantizer
     queries: Points
     rows: LongBuffer
-    copies: IntBuffer2D
-    halves: IntBuffer
+    quantized: IntBuffer2D
+    half_norms: IntBuffer
     found: Found
 
 
 @helper
 def score_limit(search: Search, query: int) -> int:
     """Return the highest score that a row within the query's k-th distance can have."""
-    bound, frame = search.found.distances[query, 0], search.frame
+    bound, quantizer = search.found.distances[query, 0], search.quantizer
     if search.train.kind == ABSOLUTES:
-        limit = bound * frame.scale + frame.slack
+        limit = bound * quantizer.scale + quantizer.slack
     else:
-        reach = np.sqrt(_screen_bound(search.train, bound)) * frame.scale + frame.slack
-        limit = reach * reach / 2 - search.halves[query]
+        reach = np.sqrt(_screen_bound(search.train, bound)) * quantizer.scale + quantizer.slack
+        limit = reach * reach / 2 - search.half_norms[query]
     return int(min(limit + 1, UNREACHED - 1))
 
 
 @helper
 def score_tile(search: Search, initial: Any, top: int, panel: int) -> Any:
     if search.train.kind == ABSOLUTES:
-        return absolute_tile(initial, search.copies, top, search.panels.pairs, panel)
-    return product_tile(initial, search.copies, top, search.panels.pairs, panel)
+        return absolute_tile(initial, search.quantized, top, search.panels.pairs, panel)
+    return product_tile(initial, search.quantized, top, search.panels.pairs, panel)
 
 
 @helper
@@ -165,7 +165,7 @@ def offer_line(search: Search, query: int, panel: int, scores: Any, limit: int) 
 
 @kernel
 def scan_panels(search: Search, limits: IntBuffer, scratch: IntBuffer) -> None:
-    """Offer each query the dense rows that its copy cannot rule out."""
+    """Offer each query the dense rows that quantized distances cannot rule out."""
     n_queries, biases = len(search.rows), search.panels.biases
     for query in range(n_queries):
         limits[query] = score_limit(search, query)

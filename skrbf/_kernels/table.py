@@ -12,7 +12,7 @@ import numpy as np
 from .jit import Doubles, Ints, Longs, Singles, helper
 from .simd import load_octet, only_lane, total, where, zero_octet
 
-DOUBLE, SINGLE, SPARSE = range(3)
+FLOAT64, FLOAT32, SPARSE = range(3)
 SQUARES, ABSOLUTES, PRODUCTS = range(3)
 
 CANCELLATION = 2.0**-10  # a sum that falls below this share of a term is done again
@@ -21,26 +21,26 @@ CANCELLATION = 2.0**-10  # a sum that falls below this share of a term is done a
 class Table(NamedTuple):
     """Rows in one of three storages. The fields of the other two are empty."""
 
-    storage: int
+    storage: int  # FLOAT64, FLOAT32 or SPARSE
     n_rows: int
     n_features: int
-    doubles: Doubles  # row-major values, or the CSR data
-    singles: Singles
-    columns: Ints  # CSR indices, sorted and unique in each row
-    starts: Longs  # CSR index pointer
+    doubles: Doubles  # (n_rows * n_features,) row-major values, or the CSR data
+    singles: Singles  # (n_rows * n_features,) row-major values
+    columns: Ints  # (n_stored,) CSR indices, sorted and unique in each row
+    starts: Longs  # (n_rows + 1,) CSR index pointer
 
 
 @helper
 def item(table: Table, at: int) -> float:
     # An unsigned index spares numba's check for negative ones, which stops SIMD.
-    if table.storage == SINGLE:
+    if table.storage == FLOAT32:
         return np.float64(table.singles[np.uintp(at)])
     return table.doubles[np.uintp(at)]
 
 
 @helper
 def octet(table: Table, at: int) -> Any:
-    if table.storage == SINGLE:
+    if table.storage == FLOAT32:
         return load_octet(table.singles, at)
     return load_octet(table.doubles, at)
 

@@ -12,8 +12,6 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import llvmlite.binding
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -29,19 +27,10 @@ from .simd import (
     emit_splat,
     load_line,
 )
-
-
-def _has_avx512() -> bool:
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = llvmlite.binding.get_host_cpu_features().flatten()
-    return "+avx512f" in features
-
+from .target import TARGET
 
 # A tile takes half of the vector registers, on AVX-512, AVX2 and NEON alike.
-TILE_ROWS = 8 if _has_avx512() else 2
-
-_IS_X86 = llvmlite.binding.get_process_triple().startswith("x86")
+TILE_ROWS = 8 if TARGET == "avx512" else 2
 
 
 def _emit_column(
@@ -110,7 +99,7 @@ def _add_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
         return builder.mul(_widen(builder, x), _widen(builder, y))
 
     a, b = _unpair(builder, a), _unpair(builder, b)
-    if _IS_X86:  # LLVM turns this order into pmaddwd, and the other into Arm's smlal
+    if TARGET != "neon":  # LLVM turns this order into pmaddwd, and the other into Arm's smlal
         even, odd = emit_alternate(builder, multiply(a, b))
     else:
         even, odd = map(multiply, emit_alternate(builder, a), emit_alternate(builder, b))
@@ -125,7 +114,13 @@ def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
 def _add_absolute(builder: Any, a: Any, b: Any, running: Any) -> Any:
     a, b = _unpair(builder, a), _unpair(builder, b)
     gaps = builder.sub(emit_call("smax", builder, a, b), emit_call("smin", builder, a, b))
-    return builder.add(builder.add(*emit_alternate(builder, _widen(builder, gaps))), running)
+    if TARGET != "neon":  # this too becomes pmaddwd, with a factor of 1
+        return builder.add(builder.add(*emit_alternate(builder, _widen(builder, gaps))), running)
+    # Arm would separate the two halves of each pair by shuffles, and spill. Masks are cheaper.
+    pairs, width = builder.bitcast(gaps, running.type), running.type.count
+    low = builder.and_(pairs, emit_splat(builder, ir.IntType(32)(0xFFFF), width))
+    high = builder.lshr(pairs, emit_splat(builder, ir.IntType(32)(16), width))
+    return builder.add(builder.add(running, low), high)
 
 
 product_tile = _tile_function(_add_product)

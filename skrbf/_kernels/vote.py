@@ -1,6 +1,6 @@
 """From sorted neighbour lists to class probabilities, or to plain rows.
 
-A list entry stands for a row and all its later copies with the same label. A *level* is
+A list entry stands for a row and all its later duplicates with the same label. A *level* is
 a run of entries at one distance.
 """
 
@@ -162,7 +162,7 @@ def list_rows(
             if following[row] < 0:
                 at += 1
                 continue
-            place = at  # the next copy takes the row's place, in order within its level
+            place = at  # the next duplicate takes the row's place, in order within its level
             while (
                 place + 1 < found.counts[query]
                 and distances[place + 1] == distances[at]

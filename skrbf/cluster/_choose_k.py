@@ -14,8 +14,9 @@ from collections.abc import Callable
 import numpy as np
 
 from .._core.block import Array, Block, Matrix, as_table, dense, find_middle
+from .._core.limits import serial_blas
 from .._core.nearest import nearest_labels, screened
-from .._core.threads import SERIAL, Workers
+from .._core.threads import Workers
 from ._linkage import cut_hierarchy
 from ._lloyd import Lloyd
 from ._summaries import Leaves
@@ -80,7 +81,10 @@ def _smoothing_gains(
     points: Array, leaves: Leaves, merges: Array, sizes: Array, workers: Workers
 ) -> Array:
     """Return what cuts gain when the leaves, at `points` once whitened, change sides."""
-    block, shares = screened(Block.of(*leaves), workers), leaves.weights / leaves.weights.sum()
+    block, shares = (
+        screened(Block.of(leaves.means, leaves.weights), workers),
+        leaves.weights / leaves.weights.sum(),
+    )
 
     def score(labels: Array, size: int) -> float:
         _, weights, covariance = _group(points, shares, labels, size)
@@ -104,7 +108,7 @@ def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers:
         return np.zeros(1)
     labels = nearest_labels(block.table, centers, workers, block.screen)
     shares = block.weights / block.weights.sum()
-    with SERIAL.blas():
+    with serial_blas():
         project = _projector(block, centers)
         means, weights, covariance = _group(project(block.X), shares, labels, len(centers))
         spreads, axes = np.linalg.eigh(covariance)

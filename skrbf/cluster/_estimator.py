@@ -10,19 +10,59 @@ from sklearn.utils import check_array, check_random_state
 
 from .._core import parameters as rules
 from .._core.block import Array, Block, dense
-from .._core.estimator import Estimator, fitting, require_array, row_wise
+from .._core.estimator import Estimator, FittedAttribute, row_wise
+from .._core.inputs import InputMap
 from .._core.nearest import nearest_labels
 from .._core.pairwise import Pairwise
+from .._core.record import State
 from .._core.source import Source
-from .._core.validation import check_queries, check_source, check_weights
+from .._core.validation import check_weights
 from .._kernels.pairwise import DISTANCE
-from ._fit import Clustering, Settings, cluster_block, cluster_source, label_source, leaf_labels
+from ._fit import (
+    Clustering,
+    Labelling,
+    Settings,
+    cluster_block,
+    cluster_source,
+    label_source,
+    leaf_labels,
+    source_inertia,
+)
 from ._linkage import LINKAGES
+from ._model import KMeansModel, from_format_1
 from ._stream import absorb, matching_order
 from ._summaries import Leaves
 
 
-class HierKMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+def _check_centers(name: str, centers: Any, inputs: InputMap, n_clusters: int | None) -> Array:
+    """Return a user's centres as a new array in internal coordinates."""
+    centers = dense(check_array(centers, accept_sparse=True, input_name=name))
+    shape = n_clusters or len(centers), inputs.columns.n_features
+    if centers.shape != shape:
+        raise ValueError(
+            f"{name} has shape {centers.shape}, but there are {shape[0]} clusters and "
+            f"{shape[1]} features."
+        )
+    return inputs.to_internal(centers)
+
+
+def _weighted(source: Source, sample_weight: Any) -> Source:
+    weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
+    return source if weights is None else source.replace(weights=weights)
+
+
+class _Centers(FittedAttribute):
+    """The one fitted attribute that can be replaced, as users of KMeans do."""
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        model = estimator._fitted()
+        centers = _check_centers(self.name, value, model.inputs, None)
+        estimator._model = model.replace(centers=centers)
+
+
+class HierKMeans(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator[KMeansModel]
+):
     """K-means that starts from a cut of a hierarchy.
 
     A drop-in for :class:`sklearn.cluster.KMeans`. With hierarchical seeding the result
@@ -71,7 +111,7 @@ default="hierarchical"
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (`n_clusters_`, n_features)
-        The centres, in float64.
+        The centres, in float64. Assign an array to predict with other centres.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After `partial_fit`, for the last batch.
     inertia_ : float
@@ -119,6 +159,21 @@ default="hierarchical"
         "copy_x": rules.BOOLEAN,
         "algorithm": rules.one_of("lloyd", "elkan"),
     }
+    _model_type = KMeansModel
+
+    cluster_centers_ = _Centers(lambda model: model.inputs.to_user(model.centers))
+    init_centers_ = FittedAttribute(lambda model: model.inputs.to_user(model.seeds))
+    n_clusters_ = FittedAttribute(lambda model: len(model.centers))
+    labels_ = FittedAttribute(lambda model: model.like_the_rows(model.labels))
+    leaf_labels_ = FittedAttribute(lambda model: model.like_the_rows(model.leaf_labels))
+    inertia_ = FittedAttribute("inertia")
+    inertia_curve_ = FittedAttribute("inertia_curve")
+    n_iter_ = FittedAttribute(lambda model: len(model.inertia_curve))
+    cut_scores_ = FittedAttribute("cut_scores")
+    linkage_matrix_ = FittedAttribute("user_merges")
+    n_features_in_ = FittedAttribute("inputs.columns.n_features")
+    feature_names_in_ = FittedAttribute("inputs.columns.names")
+    _n_features_out = FittedAttribute(lambda model: len(model.centers))
 
     def __init__(
         self,
@@ -155,16 +210,7 @@ default="hierarchical"
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_centers(self, centers: Any, n_clusters: int) -> Array:
-        centers = dense(check_array(centers, accept_sparse=True, input_name="init"))
-        if centers.shape != (n_clusters, self.n_features_in_):
-            raise ValueError(
-                f"init has shape {centers.shape}, but there are {n_clusters} clusters and "
-                f"{self.n_features_in_} features."
-            )
-        return centers * self._unit
-
-    def _settings(self) -> Settings:
+    def _settings(self, inputs: InputMap) -> Settings:
         choose_k = self.n_clusters == "auto"
         n_clusters = int(self.max_clusters if choose_k else self.n_clusters)
         name = self.init if isinstance(self.init, str) else None
@@ -176,66 +222,64 @@ default="hierarchical"
         if callable(init):
 
             def init(X: Any, k: int, random_state: Any) -> Array:
-                return self._check_centers(self.init(X / self._unit, k, random_state), k)
+                return _check_centers(
+                    "init", self.init(inputs.to_user(X), k, random_state), inputs, k
+                )
 
         elif name is None:
-            init, n_init = self._check_centers(init, n_clusters), 1
+            init, n_init = _check_centers("init", init, inputs, n_clusters), 1
         if n_init == "auto":
             n_init = 1 if name == "k-means++" else 10
         return Settings(
-            n_clusters,
-            self.linkage,
-            self.max_leaves,
-            self.refine,
-            self.max_iter,
-            self.tol,
-            choose_k,
-            init,
-            int(n_init),
-            None if name == "hierarchical" else check_random_state(self.random_state),
+            n_clusters=n_clusters,
+            linkage=self.linkage,
+            max_leaves=self.max_leaves,
+            refine=self.refine,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            choose_k=choose_k,
+            init=init,
+            n_init=int(n_init),
+            random_state=None if name == "hierarchical" else check_random_state(self.random_state),
         )
 
-    def _source(self, X: Any, sample_weight: Any, *, reset: bool) -> Source:
-        if reset:
-            self._forget()
-        source = check_source(self, X, self._workers, reset=reset)
-        if reset and self.n_clusters != "auto" and source.n_rows < int(self.n_clusters):
+    def _first_rows(self, X: Any, sample_weight: Any) -> tuple[InputMap, Source]:
+        inputs, source = InputMap.fit(X, type(self).__name__, self._workers)
+        if self.n_clusters != "auto" and source.n_rows < int(self.n_clusters):
             raise ValueError(
                 f"n_samples={source.n_rows} should be >= n_clusters={self.n_clusters}."
             )
-        weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
-        return source if weights is None else source.replace(weights=weights)
+        return inputs, _weighted(source, sample_weight)
 
-    def _in_user_units(self, squared: Any) -> Any:
-        with np.errstate(over="ignore"):
-            return squared / self._unit / self._unit
-
-    def _record(
-        self, source: Source, result: Clustering, inertia: float, leaves: Any = None
-    ) -> None:
-        run, seeds, hierarchy = result
-        self.cluster_centers_ = run.centers / self._unit
-        self.init_centers_ = seeds / self._unit
-        self.n_clusters_ = self._n_features_out = len(seeds)
-        self.inertia_curve_ = self._in_user_units(run.inertia_curve(inertia))
-        self.n_iter_ = len(run.gains)
-        if hierarchy is not None:
-            self.linkage_matrix_ = hierarchy.merges
-            self.linkage_matrix_[:, 2] /= self._unit
-            self.leaf_labels_ = (
-                leaf_labels(source, hierarchy, self._workers) if leaves is None else leaves
-            )
-            if hierarchy.scores is not None:
-                self.cut_scores_ = hierarchy.scores
+    def _build_model(
+        self, inputs: InputMap, source: Source, result: Clustering, rows: Labelling
+    ) -> KMeansModel:
+        run, seeds, hierarchy = result.run, result.seeds, result.hierarchy
         if run.n_empty:
             warnings.warn(
                 f"Number of distinct clusters ({len(seeds) - run.n_empty}) found smaller "
                 f"than n_clusters ({len(seeds)}). X may have too few distinct rows.",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=3,
             )
+        leaves = rows.leaves
+        if hierarchy and leaves is None:
+            leaves = leaf_labels(source, hierarchy, self._workers)
+        return KMeansModel(
+            inputs=inputs,
+            centers=run.centers,
+            seeds=seeds,
+            summary_means=hierarchy.leaves.means if hierarchy else run.centers,
+            summary_weights=hierarchy.leaves.weights if hierarchy else run.cluster_weights,
+            inertia=float(inputs.to_user(rows.inertia, power=2)),
+            inertia_curve=inputs.to_user(run.inertia_curve(rows.inertia), power=2),
+            merges=hierarchy.merges if hierarchy else None,
+            cut_scores=hierarchy.scores if hierarchy else None,
+            labels=rows.labels,
+            leaf_labels=leaves,
+            dask_chunks=None if source.is_local else np.array(source.X.chunks[0]),
+        )
 
-    @fitting
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
 
@@ -253,17 +297,31 @@ default="hierarchical"
         self : HierKMeans
             The fitted model.
         """
-        source = self._source(X, sample_weight, reset=True)
-        result, rows = cluster_source(source, self._settings(), self._workers)
-        self._record(source, result, rows.inertia, rows.leaves)
-        self.labels_ = rows.labels
-        self.inertia_ = float(self.inertia_curve_[-1])
-        run, _, hierarchy = result
-        summaries = hierarchy.leaves if hierarchy else (run.centers, run.cluster_weights)
-        self._summaries = tuple(summaries)
+        self._check_parameters()
+        inputs, source = self._first_rows(X, sample_weight)
+        result, rows = cluster_source(source, self._settings(inputs), self._workers)
+        self._model = self._build_model(inputs, source, result, rows)
         return self
 
-    @fitting
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Find the clusters, and return a copy of `labels_`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Rows to cluster.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            Each row's nearest centre.
+        """
+        return self.fit(X, sample_weight=sample_weight).labels_.copy()
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fold a batch into at most `max_leaves` summaries, and cluster those afresh.
 
@@ -281,27 +339,35 @@ default="hierarchical"
         self : HierKMeans
             The updated model. Clusters keep their numbers as far as possible.
         """
-        reset, workers = not self.__sklearn_is_fitted__(), self._workers
-        source = self._source(X, sample_weight, reset=reset)
-        settings, past, previous = self._settings(), None, None
-        if not reset:
-            means, weights = self._summaries
-            past, previous = (Leaves(means, weights * self.forgetting_factor), self._centers())
-            if not hasattr(self, "linkage_matrix_"):
-                settings = settings._replace(init=previous, n_init=1, choose_k=False)
-        self._summaries = tuple(absorb(past, source, settings, workers))
-        result = cluster_block(Block.of(*self._summaries), settings, workers)
-        self._record(source, result, result.run.finish()[1])
-        if previous is not None:
-            order = matching_order(result.run.centers, previous)
-            self.cluster_centers_ = self.cluster_centers_[order]
-            self.init_centers_ = self.init_centers_[order]
-        self.labels_, inertia = label_source(source, self._centers(), workers)
-        self.inertia_ = self._in_user_units(inertia)
+        self._check_parameters()
+        old, workers, past = self._model, self._workers, None
+        if old is None:
+            inputs, source = self._first_rows(X, sample_weight)
+        else:
+            inputs, source = old.inputs, _weighted(old.inputs.source(X, workers), sample_weight)
+            past = Leaves(old.summary_means, old.summary_weights * self.forgetting_factor)
+        settings = self._settings(inputs)
+        if old is not None and old.merges is None:  # without a hierarchy, go on from the centres
+            if self.n_clusters != len(old.centers):
+                raise ValueError(
+                    f"n_clusters={self.n_clusters!r}, but the model has {len(old.centers)} "
+                    "centres and no hierarchy to cut again. Call fit to change their number."
+                )
+            settings = settings._replace(init=old.centers, n_init=1)
+        summaries = absorb(past, source, settings, workers)
+        result = cluster_block(Block.of(summaries.means, summaries.weights), settings, workers)
+        model = self._build_model(inputs, source, result, Labelling(*result.run.finish()))
+        order = slice(None) if old is None else matching_order(model.centers, old.centers)
+        labels, inertia = label_source(source, model.centers[order], workers)
+        self._model = model.replace(
+            centers=model.centers[order],
+            seeds=model.seeds[order],
+            summary_means=summaries.means,
+            summary_weights=summaries.weights,
+            labels=labels,
+            inertia=inputs.to_user(inertia, power=2),
+        )
         return self
-
-    def _centers(self) -> Array:
-        return self.cluster_centers_ * self._unit
 
     @row_wise
     def predict(self, X: Any) -> Array:
@@ -317,9 +383,9 @@ default="hierarchical"
         labels : ndarray of shape (n_samples,)
             Indices into `cluster_centers_`.
         """
-        workers = self._workers
-        table = check_queries(self, X, workers)[1]
-        return nearest_labels(table, self._centers(), workers, label="Predicting")
+        model, workers = self._fitted(), self._workers
+        table = model.inputs.queries(X, workers)[1]
+        return nearest_labels(table, model.centers, workers, label="Predicting")
 
     @row_wise
     def transform(self, X: Any) -> Array:
@@ -335,9 +401,9 @@ default="hierarchical"
         distances : ndarray of shape (n_samples, `n_clusters_`)
             Euclidean distances, in float64.
         """
-        workers = self._workers
-        table = check_queries(self, X, workers)[1]
-        return Pairwise(self._centers(), DISTANCE, 1 / self._unit)(table, workers)
+        model, workers = self._fitted(), self._workers
+        table = model.inputs.queries(X, workers)[1]
+        return Pairwise(model.centers, DISTANCE, model.inputs.to_user(1.0))(table, workers)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X`. This always favours more clusters.
@@ -356,13 +422,11 @@ default="hierarchical"
         score : float
             Minus the weighted sum of squared distances to the nearest centres.
         """
-        self._require_fitted()
-        source = self._source(X, sample_weight, reset=False)
-        return -self._in_user_units(label_source(source, self._centers(), self._workers)[1])
+        model, workers = self._fitted(), self._workers
+        source = _weighted(model.inputs.source(X, workers), sample_weight)
+        return -model.inputs.to_user(source_inertia(source, model.centers, workers), power=2)
 
-    def _restore(self) -> None:
-        shape = self.n_clusters_, self.n_features_in_
-        require_array("cluster_centers_", self.cluster_centers_, "f", *shape)
-        means, weights = self._summaries
-        require_array("the summaries", means, "f", None, self.n_features_in_)
-        require_array("the summaries' weights", weights, "f", len(means))
+    def _from_format_1(self, state: State) -> State:
+        if "_unit" in state:
+            state["_model"] = from_format_1(state)
+        return state

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from .._core.block import Array, Block, as_table, dense, find_middle
+from .._core.chunks import TEMPORARY_ITEMS
 from .._core.nearest import nearest, nearest_labels, screened
 from .._core.sample import Sample, draw_sample
 from .._core.source import Source
@@ -22,7 +23,6 @@ _SAMPLE_ROWS = 2**14, 2**16
 _SAMPLE_ROWS_PER_CLUSTER = 256
 _LEAVES_PER_CLUSTER = 8
 _MIN_LEAVES = 256
-_LEAF_ITEMS = 2**22  # leaves are dense, so very wide data gets fewer
 _SEED_STEPS = 10  # before refinement, which would undo the work of any more
 _REMOTE_STEPS = 3  # passes over a Dask array, once the sample has converged
 
@@ -45,7 +45,8 @@ class Settings(NamedTuple):
         if self.max_leaves != "auto":
             return self.max_leaves
         wanted = max(_LEAVES_PER_CLUSTER * self.n_clusters, _MIN_LEAVES)
-        return max(min(wanted, _LEAF_ITEMS // n_features), 2 * self.n_clusters)
+        # Leaves are dense, so very wide data gets fewer.
+        return max(min(wanted, TEMPORARY_ITEMS // n_features), 2 * self.n_clusters)
 
 
 class Hierarchy(NamedTuple):
@@ -70,7 +71,7 @@ def sample_for(source: Source, settings: Settings, workers: Workers) -> Sample:
 
 
 def _pad(centers: Array, n_clusters: int) -> Array:
-    """Repeat centres if there were too few distinct rows. Only the first copy is used."""
+    """Repeat centres if there were too few distinct rows. Only the first of them is used."""
     if len(centers) == n_clusters:
         return centers
     return np.resize(centers, (n_clusters, centers.shape[1]))
@@ -128,7 +129,23 @@ def cluster_block(block: Block, settings: Settings, workers: Workers) -> Cluster
     return min((restart() for _ in range(settings.n_init)), key=lambda c: c.run.finish()[1])
 
 
+def find_centers(
+    rows: Block, n_clusters: int, workers: Workers, *, linkage: str, max_leaves: int, max_iter: int
+) -> Array:
+    """Return the centres that plain Lloyd steps reach from a cut, on distinct rows."""
+    settings = Settings(
+        n_clusters=n_clusters,
+        linkage=linkage,
+        max_leaves=max_leaves,
+        refine=False,
+        max_iter=max_iter,
+        tol=0.0,
+    )
+    return cluster_block(Block.of(rows.X, rows.weights), settings, workers).run.centers
+
+
 def _label_block(block: Block, centers: Array, workers: Workers) -> Array:
+    """Return each row's nearest centre. Dask graphs saved in format 1 call this by name."""
     return nearest_labels(block.table, centers, workers, block.screen)
 
 
@@ -141,6 +158,15 @@ def label_source(source: Source, centers: Array, workers: Workers) -> tuple[Any,
     """Return each row's nearest centre, and the inertia."""
     labels, costs = source.advance(_label_and_cost, None, centers, workers)
     return source.join_states(labels), sum(costs)
+
+
+def _cost(block: Block, centers: Array, workers: Workers) -> float:
+    return _label_and_cost(block, None, centers, workers)[1]
+
+
+def source_inertia(source: Source, centers: Array, workers: Workers) -> float:
+    """Return the inertia alone, which gathers no labels from Dask's workers."""
+    return sum(source.map(_cost, centers, workers))
 
 
 def leaf_labels(source: Source, hierarchy: Hierarchy, workers: Workers) -> Any:

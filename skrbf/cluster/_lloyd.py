@@ -5,17 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core.block import Array, Block, as_table, dense, find_middle, row_items
+from .._core.block import Array, Block, as_table, dense, find_middle
+from .._core.cost import pass_ns
 from .._core.nearest import Assignment, describe, measure, nearest
 from .._core.source import Source
 from .._core.threads import Workers
 from .._kernels import lloyd as kernels
 from .._kernels.assign import Centers
 from .._kernels.lloyd import Tally
+from .._kernels.table import two_sum
 
 # A row that outweighs the rest of its cluster by this much leaves its rounding errors in
 # the sums when it moves away, so they are added up afresh.
-_MAX_STRAIN = 2.0**40
+_MAX_CANCELLATION = 2.0**40
 _PART_NS = 400e3
 _MAX_PARTS = 8
 
@@ -28,16 +30,16 @@ class _State(NamedTuple):
 def _blank_tally(centers: Centers) -> Tally:
     n_centers, width = centers.table.n_rows, centers.table.n_features + 1
     sums = np.zeros((2, n_centers, width))
-    return Tally(sums[0], sums[1], np.zeros((4, n_centers)))
+    return Tally(high=sums[0], low=sums[1], statistics=np.zeros((4, n_centers)))
 
 
 def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple[_State, Tally]:
     assignment, tally = state or (Assignment.blank(block.table.n_rows), _blank_tally(centers))
-    tally.statistics[kernels.FLUX :] = 0
+    tally.statistics[kernels.MOVED_WEIGHT :] = 0
     moves = assignment.update(block.table, block.screen, centers, workers)
     rows, old = moves[0] if len(moves) == 1 else map(np.concatenate, zip(*moves, strict=True))
     # The parts depend on the moves alone, so that no sum depends on the thread count.
-    work_ns = len(rows) * (40 + 2 * row_items(block.table))
+    work_ns = len(rows) * 5 * pass_ns(block.table)
     n_parts = 2 * int(min(work_ns / (_PART_NS + 60 * tally.high.size), _MAX_PARTS) // 2) or 1
 
     def add_up(part: int) -> Tally:
@@ -52,13 +54,12 @@ def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple
 
 
 def _combine(tallies: list[Tally]) -> Tally:
-    high, low, statistics = tallies[0]
+    total = tallies[0]
     for other in tallies[1:]:
-        rounded = high + other.high
-        part = rounded - high
-        low = low + other.low + ((high - (rounded - part)) + (other.high - part))
-        high, statistics = rounded, statistics + other.statistics
-    return Tally(high, low, statistics)
+        high, error = two_sum.py_func(total.high, other.high)  # type: ignore[attr-defined]
+        low, statistics = total.low + other.low + error, total.statistics + other.statistics
+        total = Tally(high=high, low=low, statistics=statistics)
+    return total
 
 
 def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, float]:
@@ -93,7 +94,7 @@ class Lloyd:
         self._states, tallies = self.source.advance(_step, self._states, self._packed, self.workers)
         self._tally = tallies[0] if len(tallies) == 1 else _combine(tallies)
         summary = kernels.summarize_step(self._tally, self._spread)
-        gain, self._unrest, self._strain, self.n_empty = summary
+        gain, self._churn, self._cancellation, self.n_empty = summary
         return gain
 
     def _restart_empty(self, centers: Array) -> None:
@@ -105,11 +106,11 @@ class Lloyd:
         centers[is_empty.nonzero()[0][: len(farthest)]] = dense(spare.X[farthest])
 
     def run(self, max_iter: int, tol: float, label: str = "") -> "Lloyd":
-        """Step until the unrest is at most `tol`, or `max_iter` steps in all are done."""
+        """Step until the churn is at most `tol`, or `max_iter` steps in all are done."""
         for _ in self.workers.progress(range(len(self.gains), max_iter), label):
-            if self.gains and self._unrest <= tol and self._strain <= _MAX_STRAIN:
+            if self.gains and self._churn <= tol and self._cancellation <= _MAX_CANCELLATION:
                 break
-            if self._strain > _MAX_STRAIN:
+            if self._cancellation > _MAX_CANCELLATION:
                 self._states = None
                 self._assign(None)
             previous, self.centers = self.centers, self.centers.copy()

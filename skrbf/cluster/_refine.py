@@ -10,12 +10,12 @@ import math
 import numpy as np
 
 from .._core.block import Array, Block, dense
+from .._core.draws import waiting_times
 from .._core.pairwise import Pairwise
 from .._core.threads import Workers
 from .._kernels.pairwise import SQUARED_DISTANCE
 from ._linkage import build_hierarchy, cut_hierarchy
 from ._lloyd import Lloyd
-from ._summaries import waiting_times
 
 _SPLIT_STEPS = 4
 _MERGE_STEPS = 8

@@ -1,42 +1,22 @@
 """Reduce many distinct rows to a few weighted summaries: the hierarchy's leaves."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core.block import Array, Block, dense
+from .._core.draws import draw_by_weight
 from .._core.nearest import nearest, screened
 from .._core.threads import Workers
 from ._lloyd import Lloyd
 
 _GROWTH = 3
 _POLISH_STEPS = 2
-_STOCK_ROWS = 2**16
 
 
 class Leaves(NamedTuple):
-    means: Array
-    weights: Array
-
-
-@functools.cache
-def _stock_of_times() -> Array:
-    return np.random.default_rng(0).standard_exponential(2 * _STOCK_ROWS)
-
-
-def waiting_times(n_rows: int, seed: int) -> Array:
-    """Return fixed random numbers. The largest ``weight / time`` is a draw by weight."""
-    if n_rows > _STOCK_ROWS:
-        return np.random.default_rng(seed).standard_exponential(n_rows)
-    return _stock_of_times()[seed * 40_503 % _STOCK_ROWS :][:n_rows]
-
-
-def draw_by_weight(weights: Array, size: int) -> Array:
-    """Draw up to `size` rows in proportion to their weight, the same on every call."""
-    keys = weights / waiting_times(len(weights), seed=size)
-    size = min(size, int(np.count_nonzero(keys)))
-    return np.sort(np.argpartition(keys, -size)[len(keys) - size :])
+    means: Array  # (n_leaves, n_features)
+    weights: Array  # (n_leaves,)
 
 
 def spread_out(block: Block, size: int, workers: Workers) -> Array:

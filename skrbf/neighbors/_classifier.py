@@ -1,28 +1,59 @@
 """The KNNClassifier estimator."""
 
+import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassifierMixin, MultiOutputMixin
 
 from .._core import parameters as rules
-from .._core.block import Array, as_matrix
-from .._core.estimator import fitting, require_array, row_wise
+from .._core.block import Array
+from .._core.estimator import FittedAttribute, row_wise
 from .._core.labels import (
     as_labels,
-    class_weights,
     encode,
     extend_classes,
     require_length,
     require_targets,
 )
+from .._core.record import State
+from .._core.threads import Workers
 from .._core.validation import check_weights, is_dask
 from .._kernels.heap import Found
 from ._index import Batch, Index
 from ._metrics import is_rooted, kernel_kind, resolve_metric
+from ._model import KNNModel, from_format_1
 from ._search import NeighborSearch
-from ._voting import NO_ROWS, Ballot, as_found, gather_voters, leave_one_out
+from ._voting import NO_ROWS, Ballot, as_found, leave_one_out
+
+
+def _encode(labels: Array, known: list[Array] | None, declared: Any) -> tuple[list[Array], Array]:
+    """Return each output's classes, and the labels' codes, a column for each output."""
+    columns = labels.reshape(len(labels), -1).T
+    if known is not None and len(known) != len(columns):
+        raise ValueError(f"y has {len(columns)} outputs, but it had {len(known)}.")
+    if labels.ndim == 1 or declared is None:
+        declared = [declared] * len(columns)
+    classes, codes = [], np.empty(columns.T.shape, np.int32)
+    for output, column in enumerate(columns):
+        seen, local = encode(column)
+        classes.append(extend_classes(known[output] if known else None, seen, declared[output]))
+        has_all = len(seen) == len(classes[output])
+        codes[:, output] = local if has_all else classes[output].searchsorted(seen)[local]
+    return classes, codes
+
+
+def _aged(model: KNNModel, classes: list[Array], factor: float, workers: Workers) -> Index:
+    """Return a model's index with codes into `classes`, and votes multiplied by `factor`."""
+    if factor == 1 and list(map(len, model.classes)) == list(map(len, classes)):
+        return model.index
+    moves = [new.searchsorted(old) for new, old in zip(classes, model.classes, strict=True)]
+
+    def revise(batch: Batch) -> Batch:
+        codes = [move[column] for move, column in zip(moves, batch.codes.T, strict=True)]
+        return batch._replace(codes=np.array(codes, np.int32).T, weights=batch.weights * factor)
+
+    return model.index.revised(revise, workers)
 
 
 class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
@@ -106,7 +137,19 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         "max_neighbors": rules.integer(1),
         "window": rules.NONE | rules.integer(1),
     }
-    _derived = ("_index", "_foreign", "_voters")
+    _model_type = KNNModel
+
+    classes_ = FittedAttribute(
+        lambda model: model.classes if model.outputs_2d else model.classes[0]
+    )
+    n_neighbors_ = FittedAttribute("n_neighbors")
+    loo_scores_ = FittedAttribute("loo_scores")
+    effective_metric_ = FittedAttribute("metric")
+    effective_metric_params_ = FittedAttribute("metric_params")
+    n_samples_fit_ = FittedAttribute("index.n_rows")
+    outputs_2d_ = FittedAttribute("outputs_2d")
+    n_features_in_ = FittedAttribute("inputs.columns.n_features")
+    feature_names_in_ = FittedAttribute("inputs.columns.names")
 
     def __init__(
         self,
@@ -139,7 +182,6 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @fitting
     def fit(self, X: Any, y: Any, vote_weight: Any = None) -> Self:
         """Store a copy of the training rows, and index it.
 
@@ -158,9 +200,8 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         self : KNNClassifier
             The fitted classifier.
         """
-        return self._learn(X, y, vote_weight, None, reset=True)
+        return self._learn(None, X, y, vote_weight, None)
 
-    @fitting
     def partial_fit(self, X: Any, y: Any, classes: Any = None, vote_weight: Any = None) -> Self:
         """Add rows. The result equals `fit` on all the rows so far.
 
@@ -182,95 +223,59 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         """
         if self.metric == "precomputed":
             raise ValueError("partial_fit needs rows, not metric='precomputed'.")
-        reset = not self.__sklearn_is_fitted__()
-        return self._learn(X, y, vote_weight, classes, reset=reset)
+        return self._learn(self._model, X, y, vote_weight, classes)
 
-    def _learn(self, X: Any, y: Any, weights: Any, classes: Any, *, reset: bool) -> Self:
+    def _learn(self, old: KNNModel | None, X: Any, y: Any, weights: Any, declared: Any) -> Self:
+        self._check_parameters()
         require_targets(self, y)
-        if reset:
-            self._forget()
-            resolved = resolve_metric(self.metric, self.p, self.metric_params)
-            self.effective_metric_, self.effective_metric_params_ = resolved
-            self._kind = None if callable(self.weights) else kernel_kind(*resolved)
-            self._index = Index(self._kind, self.algorithm)
-        X = self._own_copy(X.compute() if is_dask(X) else X, reset=reset)
-        codes = self._encode(y, X.shape[0], classes, reset=reset)
+        workers = self._workers
+        if old is None:
+            metric, metric_params = resolve_metric(self.metric, self.p, self.metric_params)
+            kind = None if callable(self.weights) else kernel_kind(metric, metric_params)
+        else:
+            metric, metric_params, kind = old.metric, old.metric_params, old.index.kind
+        X = X.compute() if is_dask(X) else X
+        inputs, X = self._own_rows(X, old.inputs if old else None, kind, metric)
+        labels = as_labels(y, multi_output=True)
+        require_length(labels, X.shape[0])
+        classes, codes = _encode(labels, old.classes if old else None, declared)
         weights = check_weights(weights, X.shape[0], "vote_weight")
         weights = np.ones(X.shape[0]) if weights is None else np.array(weights)
-        if self.forgetting_factor < 1:
-            self._index = self._index.revised(
-                lambda old: old._replace(weights=old.weights * self.forgetting_factor)
-            )
-        batch = Batch(X, codes, weights)
-        self._index = self._index.extended(batch, self.window, self._workers)
-        self.n_samples_fit_ = self._index.n_rows
-        self._prepare()
+        index = Index(kind, self.algorithm)
+        if old is not None:
+            index = _aged(old, classes, self.forgetting_factor, workers)
+        model = KNNModel(
+            inputs=inputs,
+            index=index.extended(Batch(X=X, codes=codes, weights=weights), self.window, workers),
+            metric=metric,
+            metric_params=metric_params,
+            leaf_size=self.leaf_size,
+            classes=classes,
+            class_weight=copy.copy(self.class_weight),
+            outputs_2d=labels.ndim == 2,
+            n_neighbors=1 if self.n_neighbors == "auto" else int(self.n_neighbors),
+            loo_scores=None,
+        )
         if self.n_neighbors == "auto":
-            max_k = max(min(self.max_neighbors, self._index.n_voters - 1), 1)
-            self.loo_scores_ = leave_one_out(
-                self._index, self._foreign, self._ballot(), max_k, self._workers
-            )
-            self.n_neighbors_ = int(self.loo_scores_.round(12).argmax()) + 1
-        else:
-            self.n_neighbors_ = int(self.n_neighbors)
-            if self.class_weight is not None:
-                self._ballot()  # bad class weights fail now, not at the first prediction
+            max_k = max(min(self.max_neighbors, model.index.n_voters - 1), 1)
+            scores = leave_one_out(model.index, model.foreign, self._ballot(model), max_k, workers)
+            model = model.replace(loo_scores=scores, n_neighbors=int(scores.round(12).argmax()) + 1)
+        elif self.class_weight is not None or model.foreign:
+            self._ballot(model)  # a bad metric or class weight fails now, not in `predict`
+        self._model = model
         return self
 
-    @property
-    def _classes(self) -> list[Array]:
-        return self.classes_ if self.outputs_2d_ else [self.classes_]
+    def _ballot(self, model: KNNModel) -> Ballot:
+        rooted = model.foreign is None and is_rooted(model.metric)
+        return Ballot(voters=model.voters, weights=self.weights, rooted=rooted)
 
-    def _encode(self, y: Any, n_rows: int, declared: Any, *, reset: bool) -> Array:
-        """Update the classes, and return the codes of `y`, a column for each output."""
-        labels = as_labels(y, multi_output=True)
-        require_length(labels, n_rows)
-        columns = labels.reshape(n_rows, -1).T
-        known: list[Any] = [None] * len(columns) if reset else self._classes
-        if len(known) != len(columns):
-            raise ValueError(f"y has {len(columns)} outputs, but it had {len(known)}.")
-        if labels.ndim == 1 or declared is None:
-            declared = [declared] * len(columns)
-        classes, codes = [], np.empty((n_rows, len(columns)), np.int32)
-        for output, column in enumerate(columns):
-            seen, local = encode(column)
-            classes.append(extend_classes(known[output], seen, declared[output]))
-            has_all = len(seen) == len(classes[output])
-            codes[:, output] = local if has_all else classes[output].searchsorted(seen)[local]
-        if not reset and list(map(len, known)) != list(map(len, classes)):
-            moves = [new.searchsorted(old) for new, old in zip(classes, known, strict=True)]
-
-            def renumber(old: Batch) -> Batch:
-                moved = [move[column] for move, column in zip(moves, old.codes.T, strict=True)]
-                return old._replace(codes=np.array(moved, np.int32).T)
-
-            self._index = self._index.revised(renumber)
-        self.outputs_2d_ = labels.ndim == 2
-        self.classes_: Any = classes if self.outputs_2d_ else classes[0]
-        return codes
-
-    def _prepare(self) -> None:
-        super()._prepare()
-        self._voters: list[Any] = []  # filled on first use, so a batch costs only its size
-
-    def _ballot(self) -> Ballot:
-        if not self._voters:
-            classes = self._classes
-            self._voters[:] = gather_voters(
-                self._index,
-                [len(labels) for labels in classes],
-                lambda at, totals: class_weights(self.class_weight, classes[at], totals),
-            )
-        rooted = self._kind is not None and is_rooted(self.effective_metric_)
-        return Ballot(self._voters, self.weights, rooted)
-
-    def _poll(self, X: Any, winners_only: bool) -> list[Array]:
+    def _poll(self, model: KNNModel, X: Any, winners_only: bool) -> list[Array]:
         """Return for each output the class probabilities, or just the winners' codes."""
-        k, ballot = self._check_k(None, X is None), self._ballot()
-        if self._foreign or callable(self.weights):
-            shares = ballot.by_row().vote(as_found(*self.kneighbors(X)), k)
+        k, ballot = self._check_k(model, None, X is None), self._ballot(model)
+        if model.foreign or callable(ballot.weights):
+            shares = ballot.by_row().vote(as_found(*self._search(model, X, k)), k)
             return [each.argmax(axis=1) for each in shares] if winners_only else shares
-        queries, table = self._queries(X)
+        queries, table = self._queries(model, X)
         results = [
             np.empty(table.n_rows, np.intp)
             if winners_only
@@ -283,7 +288,7 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
             for result, each in zip(results, shares, strict=True):
                 result[rows] = each.argmax(axis=1) if winners_only else each
 
-        self._index.search(queries, table, k + (X is None), count, self._workers)
+        model.index.search(queries, table, k + (X is None), count, self._workers)
         return results
 
     @row_wise
@@ -300,8 +305,9 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         y : ndarray of shape (n_queries,) or (n_queries, n_outputs)
             Class labels.
         """
-        labels = list(map(np.ndarray.take, self._classes, self._poll(X, True)))
-        return np.column_stack(labels) if self.outputs_2d_ else labels[0]
+        model = self._fitted()
+        labels = list(map(np.ndarray.take, model.classes, self._poll(model, X, True)))
+        return np.column_stack(labels) if model.outputs_2d else labels[0]
 
     @row_wise
     def predict_proba(self, X: Any) -> Any:
@@ -317,31 +323,14 @@ class KNNClassifier(ClassifierMixin, MultiOutputMixin, NeighborSearch):
         p : ndarray of shape (n_queries, n_classes), or a list of them for several outputs
             Probabilities, in the order of `classes_`.
         """
-        shares = self._poll(X, False)
-        return shares if self.outputs_2d_ else shares[0]
+        model = self._fitted()
+        shares = self._poll(model, X, False)
+        return shares if model.outputs_2d else shares[0]
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        if self.__sklearn_is_fitted__():
-            state["_rows"] = tuple(self._index.batch())
+    def _from_format_1(self, state: State) -> State:
+        if "_unit" in state:
+            state["_model"] = from_format_1(state)
         return state
-
-    def _restore(self) -> None:
-        X, codes, weights = self.__dict__.pop("_rows")
-        n_rows, n_classes = self.n_samples_fit_, list(map(len, self._classes))
-        require_array("the label codes", codes, "i", n_rows, len(n_classes))
-        require_array("the vote weights", weights, "f", n_rows)
-        if (codes < 0).any() or (codes >= n_classes).any() or weights.min() < 0:
-            raise ValueError("label codes or vote weights are out of range")
-        if X.shape != (n_rows, self.n_features_in_):
-            raise ValueError(f"the training rows have shape {X.shape}")
-        if self._kind is not None:
-            X = as_matrix(X)
-            values = X.data if sparse.issparse(X) else X.ravel()
-            require_array("the training rows", values, "f", None)
-        batch = Batch(X, codes.astype(np.int32), np.array(weights, float))
-        self._index = Index(self._kind, self.algorithm).extended(batch, None, self._workers)
-        self._prepare()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -12,14 +12,15 @@ from .._core.block import (
     as_table,
     dense,
     round_up,
-    row_items,
 )
-from .._core.screen import NO_FACTORS, Copies, choose_frame, for_manhattan, shrink
+from .._core.chunks import CACHE_ITEMS, rows_within
+from .._core.cost import pass_ns
+from .._core.quantize import NO_FACTORS, Quantized, choose_quantizer, for_manhattan, quantize
 from .._core.threads import SERIAL, Workers
 from .._kernels import kdtree, scan
 from .._kernels.heap import Found
+from .._kernels.quantize import pack_rows
 from .._kernels.scan import Points
-from .._kernels.screen import pack_rows
 from .._kernels.simd import DOUBLE_LANES, PAIR_LANES
 from .._kernels.table import ABSOLUTES, PRODUCTS, SPARSE, Table
 from .._kernels.tiles import TILE_ROWS
@@ -37,7 +38,7 @@ def as_points(table: Table, kind: int, workers: Workers) -> Points:
     workers.run(
         lambda start, stop: scan.square_norms(table, start, stop, norms),
         table.n_rows,
-        0.3 * row_items(table) + 5,
+        pass_ns(table),
     )
     return Points(kind, table, norms)
 
@@ -83,40 +84,56 @@ class TileEngine:
     def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
         self.train, width = train, X.shape[1]
         picked = ids[:: len(ids) // 64 + 1]
-        frame = choose_frame(as_table(dense(X[picked]) * _unit_factors(train, picked)[:, None]))
+        quantizer = choose_quantizer(
+            as_table(dense(X[picked]) * _unit_factors(train, picked)[:, None])
+        )
         is_manhattan = train.kind == ABSOLUTES
-        self.frame = for_manhattan(frame) if is_manhattan else frame
+        self.quantizer = for_manhattan(quantizer) if is_manhattan else quantizer
         self.projection: Projection | None = None
         depth = width
         if not is_manhattan:
-            self.projection = find_projection(lambda rows: self._shrink(train, rows), ids, width)
+            self.projection = find_projection(lambda rows: self._quantize(train, rows), ids, width)
         if self.projection:
             depth = self.projection.depth
-            self.frame = frame._replace(slack=frame.slack + self.projection.frame.slack)
+            self.quantizer = quantizer._replace(
+                slack=quantizer.slack + self.projection.quantizer.slack
+            )
 
         n_slots = round_up(len(ids), PAIR_LANES)
         pairs = aligned_zeros(n_slots * ((depth + 1) // 2), np.int32)
         self.panels = scan.Panels(ids, False, pairs, np.zeros(n_slots, np.int32))
 
         def pack(start: int, stop: int) -> None:
-            copies = self._shrink(train, ids[start:stop])
-            pack_rows(copies.pairs, stop - start, pairs, start)
+            quantized = self._quantize(train, ids[start:stop])
+            pack_rows(quantized.pairs, stop - start, pairs, start)
             if not is_manhattan:
-                self.panels.biases[start:stop] = copies.halves
+                self.panels.biases[start:stop] = quantized.half_norms
 
-        workers.run(pack, len(ids), 1.5 * width + 10, max_chunk=max(2**18 // width, 32))
+        workers.run(
+            pack, len(ids), pass_ns(train.table, 4), max_chunk=rows_within(CACHE_ITEMS, width)
+        )
         self.query_ns = _tile_ns(len(ids), depth * (1 + is_manhattan)) + 10 * width
 
-    def _shrink(self, points: Points, rows: Array, sign: float = 1.0) -> Copies:
+    def _quantize(self, points: Points, rows: Array, sign: float = 1.0) -> Quantized:
         factors = _unit_factors(points, rows) if points.kind == PRODUCTS else NO_FACTORS
         if self.projection:
-            return self.projection(shrink(points.table, rows, self.frame, 1.0, factors), sign)
-        return shrink(points.table, rows, self.frame, sign, factors)
+            return self.projection(quantize(points.table, rows, self.quantizer, 1.0, factors), sign)
+        return quantize(points.table, rows, self.quantizer, sign, factors)
 
     def _pose(self, queries: Points, rows: Array, first_id: int, found: Found) -> scan.Search:
-        pairs, halves = self._shrink(queries, rows, 1.0 if queries.kind == ABSOLUTES else -1.0)
+        pairs, half_norms = self._quantize(
+            queries, rows, 1.0 if queries.kind == ABSOLUTES else -1.0
+        )
         return scan.Search(
-            self.train, self.panels, first_id, self.frame, queries, rows, pairs, halves, found
+            self.train,
+            self.panels,
+            first_id,
+            self.quantizer,
+            queries,
+            rows,
+            pairs,
+            half_norms,
+            found,
         )
 
     def search(self, queries: Points, rows: Array, first_id: int, found: Found) -> None:

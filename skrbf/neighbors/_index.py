@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from .._core.block import Array, Matrix, as_matrix, as_table, stack
-from .._core.copies import Hasher, link_copies
-from .._core.threads import Workers
+from .._core.chunks import CACHE_ITEMS, TEMPORARY_ITEMS, rows_within
+from .._core.cost import NEIGHBOR_NS
+from .._core.duplicates import Hasher, link_duplicates
+from .._core.record import State
+from .._core.threads import SERIAL, Workers
 from .._kernels.heap import FEW_TIES, Found, sort_found
 from .._kernels.table import Table
 from ._engines import Engine, TreeEngine, as_points, build_engine, empty_found
-
-_LIST_ITEMS = 2**19  # bounds the neighbour lists that one thread holds
-_DENSE_ITEMS = 2**22  # bounds the queries that are converted at once
 
 Consumer = Callable[[Found, Array], None]
 
@@ -49,7 +49,7 @@ class Segment(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """For each row: its entry, its next copy, and for entries their totals."""
+    """For each row: its entry, its next duplicate, and for entries their totals."""
 
     first: Array
     following: Array
@@ -83,7 +83,7 @@ class Index:
         table = as_table(X)
         hashes = Hasher.plain(X.shape[1]).hash(table, workers)
         tags = np.where(weights > 0, codes.ravel(), -1)
-        first, following = link_copies(table, hashes, tags)
+        first, following = link_duplicates(table, hashes, tags)
         ids = (first == rows).nonzero()[0]
         if not len(ids):
             return Segment(batch, first, following, None)
@@ -113,13 +113,38 @@ class Index:
         segments.append(self._segment(join_batches(batches), workers))
         return Index(self.kind, self.algorithm, segments)
 
-    def revised(self, revise: Callable[[Batch], Batch]) -> "Index":
+    def revised(self, revise: Callable[[Batch], Batch], workers: Workers) -> "Index":
         """Return the index with each batch's labels renumbered or its weights scaled."""
-        segments = (part._replace(batch=revise(part.batch)) for part in self.segments)
+        segments = []
+        for segment in self.segments:
+            batch = revise(segment.batch)
+            # A weight can fade to 0, and such a row is no neighbour.
+            has_lost = np.count_nonzero(batch.weights) < np.count_nonzero(segment.batch.weights)
+            segments.append(
+                self._segment(batch, workers) if has_lost else segment._replace(batch=batch)
+            )
         return Index(self.kind, self.algorithm, segments)
 
     def batch(self) -> Batch:
         return join_batches([segment.batch for segment in self.segments])
+
+    def state(self) -> State:
+        """Return the rows. The engines are rebuilt on loading, for the CPU at hand."""
+        return {"kind": self.kind, "algorithm": self.algorithm, **self.batch()._asdict()}
+
+    @classmethod
+    def from_state(cls, state: State, sizes: dict[str, int]) -> "Index":
+        X, codes, weights = state["X"], state["codes"].astype(np.int32), np.array(state["weights"])
+        if X.shape != (len(codes), sizes["n_features"]) or weights.shape != (len(codes),):
+            raise ValueError(f"the training rows have shape {X.shape}")
+        if not 0 <= weights.min() <= weights.max() < np.inf:
+            raise ValueError("the vote weights are out of range")
+        if state["kind"] is not None:
+            X = as_matrix(X)
+            if not np.isfinite(X.data if sparse.issparse(X) else X).all():
+                raise ValueError("the training rows are not finite")
+        batch = Batch(X=X, codes=codes, weights=weights.astype(np.float64, copy=False))
+        return cls(state["kind"], state["algorithm"]).extended(batch, None, SERIAL)
 
     @cached_property
     def codes(self) -> Array:
@@ -178,7 +203,7 @@ class Index:
         """
         assert self.kind is not None
         if isinstance(X, np.ndarray) != isinstance(self.segments[0].batch.X, np.ndarray):
-            step = max(_DENSE_ITEMS // X.shape[1], 1)
+            step = rows_within(TEMPORARY_ITEMS, X.shape[1])
             for at in range(0, X.shape[0], step):
                 part = self._in_storage(X[at : at + step])
 
@@ -204,7 +229,7 @@ class Index:
             fits = found.counts <= capacity
             done = Found(k, floor, found.distances[fits], found.ids[fits], found.counts[fits])
             consume(done, rows[fits])
-            rows, step = rows[~fits], max(_LIST_ITEMS // needed, 1)
+            rows, step = rows[~fits], rows_within(CACHE_ITEMS, needed)
             for start in range(0, len(rows), step):
                 search_rows(rows[start : start + step], needed)
 
@@ -216,7 +241,7 @@ class Index:
         workers.run(
             lambda start, stop: search_rows(order[start:stop], k + FEW_TIES),
             n_queries,
-            sum(engine.query_ns for engine, _ in self._engines) + 150 * k,
-            max_chunk=min(chunk, max(_LIST_ITEMS // (k + FEW_TIES), 1)),
+            sum(engine.query_ns for engine, _ in self._engines) + NEIGHBOR_NS * k,
+            max_chunk=min(chunk, rows_within(CACHE_ITEMS, k + FEW_TIES)),
             label="Searching",
         )

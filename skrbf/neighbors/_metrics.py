@@ -1,5 +1,6 @@
 """Which metrics run on our kernels, and scikit-learn's search for all the others."""
 
+import copy
 import time
 from typing import Any
 
@@ -8,6 +9,8 @@ from sklearn.neighbors import NearestNeighbors
 from tqdm import tqdm
 
 from .._core.block import Array, Matrix
+from .._core.inputs import InputMap
+from .._core.threads import Workers
 from .._kernels.table import ABSOLUTES, PRODUCTS, SQUARES
 
 _KINDS = {
@@ -40,14 +43,11 @@ def kernel_kind(metric: Any, params: dict[str, Any]) -> int | None:
     return _KINDS.get(metric) if isinstance(metric, str) and not params else None
 
 
-def in_user_units(distances: Array, metric: str, unit: float) -> Array:
-    """Convert the kernels' distances, in place."""
+def in_user_scale(distances: Array, metric: str, inputs: InputMap) -> Array:
+    """Convert the kernels' distances, which may be overwritten."""
     if is_rooted(metric):
         np.sqrt(distances, out=distances)
-    if unit != 1 and metric != "cosine":
-        for _ in range(2 if metric == "sqeuclidean" else 1):
-            distances /= unit
-    return distances
+    return inputs.to_user(distances, power={"cosine": 0, "sqeuclidean": 2}.get(metric, 1))
 
 
 def is_rooted(metric: Any) -> bool:
@@ -58,8 +58,8 @@ def is_rooted(metric: Any) -> bool:
 class ForeignSearch:
     """scikit-learn's search over the training rows that have a vote."""
 
-    def __init__(self, X: Matrix, has_vote: Array, verbose: bool, **params: Any) -> None:
-        self.X, self.rows, self.verbose = X, has_vote.nonzero()[0], verbose
+    def __init__(self, X: Matrix, has_vote: Array, **params: Any) -> None:
+        self.X, self.rows = X, has_vote.nonzero()[0]
         self.is_whole = bool(has_vote.all())
         self.search = NearestNeighbors(**params)
         self.search.fit(X if self.is_whole else self._columns(X[self.rows]))
@@ -68,26 +68,33 @@ class ForeignSearch:
         drops = self.search.metric == "precomputed" and not self.is_whole
         return X[:, self.rows] if drops else X
 
-    def kneighbors(self, X: Matrix, k: int) -> tuple[Array, Array]:
+    def kneighbors(self, X: Matrix, k: int, workers: Workers) -> tuple[Array, Array]:
+        search = copy.copy(self.search)
+        # scikit-learn's Mahalanobis distance gives wrong results on several threads.
+        search.n_jobs = 1 if search.metric == "mahalanobis" else workers.n_jobs
         X, parts, start = self._columns(X), [], 0
         size = _FIRST_ITEMS // self.X.shape[0] // self.X.shape[1] + 8
-        with tqdm(desc="Searching", total=X.shape[0], leave=False, disable=not self.verbose) as bar:
+        with tqdm(
+            desc="Searching", total=X.shape[0], leave=False, disable=not workers.verbose
+        ) as bar:
             while start < X.shape[0]:  # in chunks, sized by the clock, that Ctrl-C can wait for
                 began = time.perf_counter()
-                parts.append(self.search.kneighbors(X[start : start + size], k))
+                parts.append(search.kneighbors(X[start : start + size], k))
                 bar.update(len(parts[-1][0]))
                 pace = _CHUNK_SECONDS / (time.perf_counter() - began)
                 start, size = start + size, int(size * min(pace, 16)) + 1
         distances, positions = map(np.concatenate, zip(*parts, strict=True))
         return np.ascontiguousarray(distances, float), self.rows[positions]
 
-    def kneighbors_apart(self, rows: Array, groups: Array, k: int) -> tuple[Array, Array]:
+    def kneighbors_apart(
+        self, rows: Array, groups: Array, k: int, workers: Workers
+    ) -> tuple[Array, Array]:
         """Return the neighbours of training `rows` outside their own groups.
 
         Where fewer than k exist, the lists end in infinite distances.
         """
         n_fetched = min(k + np.bincount(groups)[groups[rows]].max(), len(self.rows))
-        distances, found = self.kneighbors(self.X[rows], int(n_fetched))
+        distances, found = self.kneighbors(self.X[rows], int(n_fetched), workers)
         is_own = groups[found] == groups[rows, None]
         distances[is_own] = np.inf
         order = is_own.argsort(axis=1, kind="stable")[:, :k]

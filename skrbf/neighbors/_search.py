@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_array
 
 from .._core import parameters as rules
 from .._core.block import Array, Matrix, as_matrix, as_table
+from .._core.chunks import CACHE_ITEMS, rows_within
+from .._core.cost import ITEM_NS
 from .._core.estimator import Estimator
+from .._core.inputs import Columns, InputMap
 from .._core.threads import Workers
-from .._core.validation import check_queries, check_source
 from .._kernels.heap import Found
 from .._kernels.vote import list_rows
-from ._index import Index
-from ._metrics import ForeignSearch, in_user_units
+from ._metrics import in_user_scale
+from ._model import KNNModel
 from ._voting import NO_ROWS
-
-_COPY_ITEMS = 2**17
 
 
 def _compact_copy(X: Array, workers: Workers) -> Any:
@@ -30,76 +30,88 @@ def _compact_copy(X: Array, workers: Workers) -> Any:
         return copy.dtype == X.dtype or np.array_equal(copy[start:stop], X[start:stop])
 
     def attempt(dtype: Any) -> Array | None:
-        copy, chunk = np.empty(X.shape, dtype), _COPY_ITEMS // X.shape[1] + 32
-        parts = workers.run(partial(fill, copy), len(X), 0.5 * X.shape[1], max_chunk=chunk)
+        copy, chunk = np.empty(X.shape, dtype), rows_within(CACHE_ITEMS // 4, X.shape[1])
+        parts = workers.run(partial(fill, copy), len(X), ITEM_NS * X.shape[1], max_chunk=chunk)
         return copy if all(parts) else None
 
-    may_shrink = X.size > _COPY_ITEMS and fill(np.empty(X[:64].shape, np.float32), 0, 64)
+    may_shrink = X.size > CACHE_ITEMS // 4 and fill(np.empty(X[:64].shape, np.float32), 0, 64)
     narrow = attempt(np.float32) if may_shrink else None
     return attempt(X.dtype) if narrow is None else narrow
 
 
-class NeighborSearch(Estimator):
+def _check_foreign(X: Any, metric: Any, owner: str) -> Matrix:
+    return check_array(
+        X,
+        accept_sparse="csr",
+        dtype=float,
+        order="C",
+        ensure_all_finite="allow-nan" if metric == "nan_euclidean" else True,
+        estimator=owner,
+        input_name="X",
+    )
+
+
+class NeighborSearch(Estimator[KNNModel]):
     """Checks rows and queries, and searches on our kernels or through scikit-learn."""
 
     n_neighbors: int | str
-    algorithm: str
-    leaf_size: int
-    n_neighbors_: int
-    n_samples_fit_: int
-    effective_metric_: Any
-    effective_metric_params_: dict[str, Any]
-    _kind: int | None  # the kernels' code for the metric, if they search
-    _index: Index
 
-    def _check_foreign(self, X: Any, *, reset: bool) -> Matrix:
-        finite = "allow-nan" if self.effective_metric_ == "nan_euclidean" else True
-        checks = {"accept_sparse": "csr", "ensure_all_finite": finite, "order": "C"}
-        return validate_data(self, X, reset=reset, dtype=float, **checks)
+    def _own_rows(
+        self, X: Any, inputs: InputMap | None, kind: int | None, metric: Any
+    ) -> tuple[InputMap, Matrix]:
+        """Return the input map, new unless given, and a copy of the rows under it."""
+        owner, workers = type(self).__name__, self._workers
+        if kind is None:
+            matrix = _check_foreign(X, metric, owner).copy()
+            inputs = inputs or InputMap(columns=Columns.of(X, owner), scale=1.0)
+            inputs.columns.verify(X)
+            return inputs, matrix
+        if inputs is None:
+            inputs, source = InputMap.fit(X, owner, workers)
+        else:
+            source = inputs.source(X, workers)
+        matrix = as_matrix(source.X, inputs.scale)
+        return inputs, matrix.copy() if sparse.issparse(matrix) else _compact_copy(matrix, workers)
 
-    def _own_copy(self, X: Any, *, reset: bool) -> Matrix:
-        if self._kind is None:
-            self._unit = 1.0
-            return self._check_foreign(X, reset=reset).copy()
-        source = check_source(self, X, self._workers, reset=reset)
-        matrix = as_matrix(source.X, self._unit)
-        return matrix.copy() if sparse.issparse(matrix) else _compact_copy(matrix, self._workers)
-
-    def _prepare(self) -> None:
-        self._foreign: ForeignSearch | None = None
-        if self._kind is None:
-            params = dict(self.effective_metric_params_)
-            self._foreign = ForeignSearch(
-                self._index.batch().X,
-                self._index.row_weights > 0,
-                bool(self.verbose),
-                n_neighbors=1,
-                algorithm=self.algorithm,
-                leaf_size=self.leaf_size,
-                metric=self.effective_metric_,
-                p=params.pop("p") if self.effective_metric_ == "minkowski" else 2,
-                metric_params=params or None,
-                # scikit-learn's Mahalanobis distance gives wrong results on several threads.
-                n_jobs=1 if self.effective_metric_ == "mahalanobis" else self.n_jobs,
-            )
-
-    def _check_k(self, k: Any, leave_out: bool) -> int:
+    def _check_k(self, model: KNNModel, k: Any, leave_out: bool) -> int:
         if k is None:
-            k = self.n_neighbors_ if self.n_neighbors == "auto" else self.n_neighbors
+            k = model.n_neighbors if self.n_neighbors == "auto" else self.n_neighbors
         if type(k) is not int or k < 1:
             rules.integer(1).check("n_neighbors", k)
-        if k > self._index.n_voters - leave_out:
+        if k > model.index.n_voters - leave_out:
             raise ValueError(
                 f"Expected n_neighbors {'<' if leave_out else '<='} n_samples_fit, but "
-                f"n_neighbors = {k}, n_samples_fit = {self._index.n_voters}."
+                f"n_neighbors = {k}, n_samples_fit = {model.index.n_voters}."
             )
         return int(k)
 
-    def _queries(self, X: Any) -> tuple[Matrix, Any]:
+    def _queries(self, model: KNNModel, X: Any) -> tuple[Matrix, Any]:
         if X is not None:
-            return check_queries(self, X, self._workers)
-        X = self._index.batch().X
+            return model.inputs.queries(X, self._workers)
+        X = model.index.batch().X
         return X, as_table(X)
+
+    def _search(self, model: KNNModel, X: Any, n_neighbors: Any) -> tuple[Array, Array]:
+        k, workers = self._check_k(model, n_neighbors, X is None), self._workers
+        if model.foreign and X is None:
+            everyone = np.arange(model.index.n_rows)
+            return model.foreign.kneighbors_apart(everyone, everyone, k, workers)
+        if model.foreign:
+            queries = _check_foreign(X, model.metric, type(self).__name__)
+            model.inputs.columns.verify(X)
+            return model.foreign.kneighbors(queries, k, workers)
+        queries, table = self._queries(model, X)
+        distances, indices = np.empty((table.n_rows, k)), np.empty((table.n_rows, k), np.int64)
+        following = model.index.entries.following
+
+        def unfold(found: Found, rows: Array) -> None:
+            lists = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)
+            list_rows(found, following, rows if X is None else NO_ROWS, *lists)
+            distances[rows] = in_user_scale(lists[0], model.metric, model.inputs)
+            indices[rows] = lists[1]
+
+        model.index.search(queries, table, k + (X is None), unfold, workers)
+        return distances, indices
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
@@ -122,27 +134,7 @@ class NeighborSearch(Estimator):
         indices : ndarray of shape (n_queries, n_neighbors)
             Positions of those rows among the training rows held.
         """
-        self._require_fitted()
-        k = self._check_k(n_neighbors, X is None)
-        if self._foreign and X is None:
-            everyone = np.arange(self.n_samples_fit_)
-            distances, indices = self._foreign.kneighbors_apart(everyone, everyone, k)
-        elif self._foreign:
-            queries = self._check_foreign(X, reset=False)
-            distances, indices = self._foreign.kneighbors(queries, k)
-        else:
-            queries, table = self._queries(X)
-            shape = table.n_rows, k
-            distances, indices = np.empty(shape), np.empty(shape, np.int64)
-            following = self._index.entries.following
-
-            def unfold(found: Found, rows: Array) -> None:
-                lists = np.empty((len(rows), k)), np.empty((len(rows), k), np.int64)
-                list_rows(found, following, rows if X is None else NO_ROWS, *lists)
-                distances[rows] = in_user_units(lists[0], self.effective_metric_, self._unit)
-                indices[rows] = lists[1]
-
-            self._index.search(queries, table, k + (X is None), unfold, self._workers)
+        distances, indices = self._search(self._fitted(), X, n_neighbors)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -165,9 +157,10 @@ class NeighborSearch(Estimator):
             Row i has an entry for each neighbour of query i.
         """
         rules.one_of("connectivity", "distance").check("mode", mode)
-        distances, indices = self.kneighbors(X, n_neighbors)
+        model = self._fitted()
+        distances, indices = self._search(model, X, n_neighbors)
         if mode == "connectivity":
             distances[:] = 1
         starts = np.arange(0, indices.size + 1, indices.shape[1])
-        shape = len(indices), self.n_samples_fit_
+        shape = len(indices), model.index.n_rows
         return sparse.csr_matrix((distances.ravel(), indices.ravel(), starts), shape)

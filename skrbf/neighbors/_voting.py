@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.block import Array, Block, as_table
-from .._core.copies import Hasher, column_ranges
+from .._core.chunks import TEMPORARY_ITEMS
+from .._core.duplicates import Hasher, column_ranges
 from .._core.threads import Workers
 from .._kernels import vote as kernels
 from .._kernels.heap import Found
@@ -17,7 +18,6 @@ from ._metrics import ForeignSearch
 NO_ROWS = np.empty(0, np.int64)
 _NOT_GIVEN = np.empty((0, 0))
 _MAX_SCORED = 5000  # accuracy is then known to about half a point
-_LIST_ITEMS = 2**22
 
 
 class Ballot(NamedTuple):
@@ -88,7 +88,7 @@ def leave_one_out(
 ) -> Array:
     """Return the weighted accuracy for k = 1 to `max_k`, from one search.
 
-    A row is left out with all its copies, or repeated rows would always choose k = 1.
+    A row is left out with all its duplicates, or repeated rows would always choose k = 1.
     """
     X = index.batch().X
     block = Block.of(X, index.row_weights)
@@ -112,8 +112,8 @@ def leave_one_out(
     else:
         groups = np.unique(hashes, return_inverse=True)[1]
         n_items = len(entries) * (max_k + np.bincount(groups).max())
-        for part in np.array_split(np.arange(len(entries)), n_items // _LIST_ITEMS + 1):
-            score(as_found(*foreign.kneighbors_apart(entries[part], groups, max_k)), part)
+        for part in np.array_split(np.arange(len(entries)), n_items // TEMPORARY_ITEMS + 1):
+            score(as_found(*foreign.kneighbors_apart(entries[part], groups, max_k, workers)), part)
 
     accuracies = []
     for voters, rights in zip(ballot.voters, is_right, strict=True):

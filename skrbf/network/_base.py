@@ -7,19 +7,21 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_array
 
 from .._core import parameters as rules
-from .._core.block import Array, Block, as_matrix, dense, join
-from .._core.estimator import Estimator, require_array, row_wise
-from .._core.labels import require_length, require_targets
+from .._core.block import Array, Block, dense, join
+from .._core.estimator import Estimator, FittedAttribute, row_wise
+from .._core.inputs import InputMap
+from .._core.labels import require_targets
+from .._core.limits import serial_blas
+from .._core.record import State
 from .._core.source import Source
-from .._core.threads import SERIAL
-from .._core.validation import check_queries, check_source, check_weights
-from ..cluster._linkage import LINKAGES
+from .._core.validation import check_weights
+from ..cluster import LINKAGES
 from ._centers import WIDTH_RULES
 from ._examples import Targets, prepare_examples, sample_rows
+from ._model import NetworkModel, from_format_1
 from ._reservoir import thin
-from ._space import Space
-from ._train import SMALL_NETWORK, Network, Recipe, Trainer
-from ._units import Head, HiddenLayer, Units, forward
+from ._train import Recipe, Trainer
+from ._units import Head, forward
 
 _MAX_UNITS = 20_000  # their Gram matrix takes 3 GB
 _MIN_KEPT_ROWS = 2048
@@ -107,7 +109,7 @@ def _unless_auto(value: Any) -> Any:
     return None if isinstance(value, str) and value == "auto" else value
 
 
-class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NetworkModel]):
     """Base of the two networks. Subclasses say what the targets are."""
 
     _rules: ClassVar = rules.SHARED_RULES | {
@@ -129,7 +131,22 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         "early_stopping": rules.BOOLEAN,
         "stream_memory": rules.integer(0),
     }
-    _derived: ClassVar[tuple[str, ...]] = ("_space", "_layer", "_head")
+    _model_type = NetworkModel
+
+    n_centers_ = FittedAttribute(lambda model: len(model.centers))
+    centers_ = FittedAttribute(lambda m: m.inputs.to_user(m.space.inverse(m.centers)))
+    widths_ = FittedAttribute("widths")
+    basis_ = FittedAttribute("basis")
+    alpha_ = FittedAttribute("alpha")
+    scale_ = FittedAttribute(lambda model: model.inputs.to_internal(model.scale))
+    metric_ = FittedAttribute("metric")
+    coef_ = FittedAttribute("coef")
+    intercept_ = FittedAttribute("intercept")
+    loss_curve_ = FittedAttribute("loss_curve")
+    n_iter_ = FittedAttribute(lambda model: len(model.loss_curve))
+    n_features_in_ = FittedAttribute("inputs.columns.n_features")
+    feature_names_in_ = FittedAttribute("inputs.columns.names")
+    _n_features_out = FittedAttribute(lambda model: len(model.centers))
 
     def __init__(
         self,
@@ -176,107 +193,105 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _recipe(self) -> Recipe:
+    def _recipe(self, inputs: InputMap) -> Recipe:
         values = {name: _unless_auto(getattr(self, name, False)) for name in Recipe._fields}
         values |= {"metric": self.metric, "solver": self.solver}
         if values["per_class"] is None:
             values["per_class"] = self.clusterer is None
         if self.centers is not None:
             centers = dense(check_array(self.centers, accept_sparse=True, input_name="centers"))
-            if centers.shape[1] != self.n_features_in_:
+            if centers.shape[1] != inputs.columns.n_features:
                 raise ValueError(
-                    f"centers has {centers.shape[1]} columns, but X has {self.n_features_in_}."
+                    f"centers has {centers.shape[1]} columns, not {inputs.columns.n_features}."
                 )
-            values |= {"centers": centers * self._unit, "n_centers": len(centers)}
+            values |= {"centers": inputs.to_internal(centers), "n_centers": len(centers)}
         if not isinstance(self.width, str):
             widths = values["width"] = np.asarray(self.width, float)
             if widths.ndim > 1 or not ((widths > 0) & (widths < np.inf)).all():
                 raise ValueError(f"width must hold positive, finite numbers: {self.width}.")
         return Recipe(**values)
 
-    def _source(self, X: Any, y: Any, sample_weight: Any, *, reset: bool) -> Source:
+    def _source(
+        self, old: NetworkModel | None, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[InputMap, Source]:
+        self._check_parameters()
         require_targets(self, y)
-        source = check_source(self, X, self._workers, reset=reset)
-        if reset:
-            self.__dict__.pop("_kept", None)
-        return source.replace(
-            weights=check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
-        )
+        if old is None:
+            inputs, source = InputMap.fit(X, type(self).__name__, self._workers)
+        else:
+            inputs, source = old.inputs, old.inputs.source(X, self._workers)
+        weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
+        return inputs, source.replace(weights=weights)
 
-    def _with_targets(self, source: Source, y: Any) -> Source:
-        require_length(y, source.n_rows)
-        return source.replace(y=y)
-
-    def _weigh(self, source: Source, *, by_class: bool) -> tuple[Source, Targets, Any]:
+    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
         """Return the source under class weights, its targets, and how to undo both."""
         raise NotImplementedError
 
-    def _stream(self, batch: Source, n_units: int) -> Block:
+    def _stream(self, past: Block | None, batch: Source, classes: Any, n_units: int) -> Block:
         """Return the rows kept from before, and those of `batch`, a sample if it is large."""
-        if not self.stream_memory or (hasattr(self, "_kept") and not len(self._kept[1])):
+        if not self.stream_memory or (past and not len(past.weights)):
             raise ValueError("partial_fit needs stream_memory above 0, from the first fit on.")
-        batch, targets, undo = self._weigh(batch, by_class=False)
+        batch, targets, undo = self._weigh(batch, classes, False)
         rows = undo(sample_rows(batch, targets, n_units, self._workers).block)
-        if not hasattr(self, "_kept"):
+        if past is None:
             return rows
-        X, weights, y = self._kept
-        return join([Block.of(X, weights * self.forgetting_factor, y), rows])
+        return join([past._replace(weights=past.weights * self.forgetting_factor), rows])
 
-    def _learn(self, source: Source, *, is_stream: bool) -> Self:
-        recipe, workers = self._recipe(), self._workers
+    def _learn(
+        self,
+        inputs: InputMap,
+        source: Source,
+        past: Block | None,
+        is_stream: bool,
+        classes: Array | None = None,
+        is_flat: bool = False,
+    ) -> Self:
+        recipe, workers = self._recipe(inputs), self._workers
         n_units = recipe.n_centers or recipe.max_centers
-        stream = self._stream(source, n_units) if is_stream else None
-        source, targets, undo = self._weigh(Source.of(stream) if stream else source, by_class=True)
+        stream = self._stream(past, source, classes, n_units) if is_stream else None
+        source, targets, undo = self._weigh(Source.of(stream) if stream else source, classes, True)
         sample = sample_rows(source, targets, n_units, workers)
         if min(n_units, sample.n_distinct) > _MAX_UNITS:
             raise ValueError(f"A network can have at most {_MAX_UNITS:,} units. Ask for fewer.")
-        # L-BFGS would magnify the rounding that differs between BLAS thread counts.
-        with (SERIAL if n_units <= SMALL_NETWORK else workers).blas():
-            options = recipe.scaling, recipe.metric, self._unit
+        with serial_blas():
+            options = recipe.scaling, recipe.metric, inputs.scale
             examples = prepare_examples(source, sample, targets, *options, workers)
-            self._record(Trainer(examples, recipe, workers).train())
-        size = min(self.stream_memory, max(2 * self.n_centers_, _MIN_KEPT_ROWS))
+            network = Trainer(examples, recipe, workers).train()
+        space, units = network.space, network.units
+        size = min(self.stream_memory, max(2 * len(units.centers), _MIN_KEPT_ROWS))
         kept = thin(stream, self.stream_memory) if stream else thin(undo(sample.block), size)
-        self._kept: tuple[Any, Array, Array] = kept.X, kept.weights, kept.y
-        self._restore()
+        self._model = NetworkModel(
+            inputs=inputs,
+            offset=space.offset,
+            scale=space.scale,
+            limit=space.limit,
+            metric=space.metric,
+            centers=units.centers,
+            widths=units.widths,
+            basis=units.basis,
+            normalize=units.normalize,
+            alpha=float(network.alpha),
+            coef=network.coef.T.copy(),
+            intercept=network.intercept,
+            logit_coef=network.logits[0].T.copy() if network.logits else None,
+            logit_intercept=network.logits[1] if network.logits else None,
+            loss_curve=np.array(network.loss_curve),
+            classes=classes,
+            is_flat=is_flat,
+            kept_rows=kept.X,
+            kept_weights=kept.weights,
+            kept_targets=kept.targets if classes is None else kept.codes,
+        )
         return self
 
-    def _record(self, network: Network) -> None:
-        space, units = network.space, network.units
-        self._offset, self._limit = space.offset, space.limit
-        self.scale_, self.metric_ = space.scale * self._unit, space.metric
-        self._centers, self.widths_, self.basis_, self._normalized = units
-        self.n_centers_ = self._n_features_out = len(units.centers)
-        self.alpha_ = float(network.alpha)
-        self.coef_, self.intercept_ = network.coef.T.copy(), network.intercept
-        self.loss_curve_, self.n_iter_ = (np.array(network.loss_curve), len(network.loss_curve))
+    def _from_format_1(self, state: State) -> State:
+        if "_unit" in state:
+            state["_model"] = from_format_1(state, type(self).__name__)
+        return state
 
-    def _restore(self) -> None:
-        n_units, width = self.n_centers_, self.n_features_in_
-        require_array("the centres", self._centers, "f", n_units, width)
-        require_array("widths_", self.widths_, "f", n_units)
-        require_array("the offsets", self._offset, "f", width)
-        require_array("scale_", self.scale_, "f", width)
-        require_array("metric_", self.metric_, "f", *[width] * min(self.metric_.ndim, 2))
-        require_array("coef_", self.coef_, "f", None, n_units)
-        require_array("intercept_", self.intercept_, "f", len(self.coef_))
-        X, weights, y = self._kept
-        require_array("the kept rows' weights", weights, "f", len(y))
-        if X.shape != (len(y), width) or self.widths_.min() <= 0:
-            raise ValueError("the kept rows have the wrong shape, or a width is not positive")
-        self._kept = as_matrix(X), np.ascontiguousarray(weights, float), y
-        self._space = Space(self._offset, self.scale_ / self._unit, self._limit, self.metric_)
-        self._layer = HiddenLayer(Units(self._centers, self.widths_, self.basis_, self._normalized))
-        self._head = Head(self.coef_, self.intercept_)
-
-    @property
-    def centers_(self) -> Array:
-        """The units' centres, in the units of `X`."""
-        return self._space.inverse(self._centers) / self._unit
-
-    def _forward(self, X: Any, head: Head | None) -> Array:
+    def _forward(self, model: NetworkModel, X: Any, head: Head | None) -> Array:
         workers = self._workers
-        return forward(*check_queries(self, X, workers), self._space, self._layer, head, workers)
+        return forward(*model.inputs.queries(X, workers), model.space, model.layer, head, workers)
 
     @row_wise
     def transform(self, X: Any) -> Array:
@@ -292,4 +307,4 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         activations : ndarray of shape (n_samples, `n_centers_`)
             Values from 0 to 1, in float64.
         """
-        return self._forward(X, None)
+        return self._forward(self._fitted(), X, None)

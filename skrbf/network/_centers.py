@@ -12,7 +12,7 @@ from .._core.nearest import nearest
 from .._core.pairwise import Pairwise
 from .._core.threads import Workers
 from .._kernels.pairwise import DISTANCE
-from ..cluster._fit import Settings, cluster_block
+from ..cluster import find_centers
 from ._units import chunks
 
 WIDTH_RULES = ("cluster", "all", "spacing")
@@ -24,7 +24,7 @@ _CHUNK_ITEMS = 2**22
 
 def class_members(rows: Block) -> list[Array]:
     """Return each class's rows, in an order that does not depend on the class names."""
-    members = [shares.nonzero()[0] for shares in rows.y.T if shares.any()]
+    members = [shares.nonzero()[0] for shares in rows.targets.T if shares.any()]
     return sorted(members, key=lambda member: member[:8].tolist())
 
 
@@ -44,15 +44,14 @@ def _share_out(sizes: list[int], n_units: int) -> list[int]:
 def _cluster(rows: Block, n_units: int, linkage: str, workers: Workers) -> Array:
     if n_units == rows.table.n_rows:
         return dense(rows.X)
-    settings = Settings(
+    return find_centers(
+        rows,
         n_units,
+        workers,
         linkage=linkage,
         max_leaves=max(2 * n_units, min(_MIN_LEAVES, 2**24 // rows.table.n_features)),
-        refine=False,
         max_iter=300 if n_units <= _MANY_UNITS and rows.table.n_rows <= _MIN_LEAVES else 5,
-        tol=0.0,
     )
-    return cluster_block(rows._replace(y=None), settings, workers).run.centers
 
 
 def _ask(clusterer: Any, rows: Block) -> Array:

@@ -8,19 +8,19 @@ from sklearn.base import ClassifierMixin
 
 from .._core import parameters as rules
 from .._core.block import Array, Block
-from .._core.estimator import fitting, require_array, row_wise
-from .._core.labels import as_labels, class_weights, encode, extend_classes
+from .._core.estimator import FittedAttribute, row_wise
+from .._core.labels import as_labels, class_weights, encode, extend_classes, require_length
 from .._core.source import Source
 from .._core.validation import is_dask
 from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
 from ._examples import Targets
+from ._model import NetworkModel
 from ._reservoir import with_class_codes
-from ._train import Network
-from ._units import Head, softmax
+from ._units import softmax
 
 
 def _class_totals(block: Block, n_classes: int) -> Array:
-    return np.bincount(block.y, block.weights, n_classes)
+    return np.bincount(block.codes, block.weights, n_classes)
 
 
 class RBFNetClassifier(ClassifierMixin, RBFNet):
@@ -65,7 +65,10 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         "use_priors": rules.BOOLEAN,
         "class_weight": rules.CLASS_WEIGHT,
     }
-    _derived = (*RBFNet._derived, "_logits")
+
+    classes_ = FittedAttribute("classes")
+    logit_coef_ = FittedAttribute("logit_coef")
+    logit_intercept_ = FittedAttribute("logit_intercept")
 
     def __init__(
         self,
@@ -150,7 +153,6 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         }
         return cls(n_centers, **recipe | params)
 
-    @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the network.
 
@@ -168,9 +170,8 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         self : RBFNetClassifier
             The fitted network.
         """
-        return self._learn(self._labelled(X, y, sample_weight, None, True), is_stream=False)
+        return self._fit(None, X, y, sample_weight, None, is_stream=False)
 
-    @fitting
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Train afresh on a batch and on a bounded sample of all earlier rows.
 
@@ -190,48 +191,34 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         self : RBFNetClassifier
             The updated network.
         """
-        reset = not self.__sklearn_is_fitted__()
-        return self._learn(self._labelled(X, y, sample_weight, classes, reset), is_stream=True)
+        return self._fit(self._model, X, y, sample_weight, classes, is_stream=True)
 
-    def _labelled(self, X: Any, y: Any, sample_weight: Any, declared: Any, reset: bool) -> Source:
-        """Update the classes, and return the rows with their class codes."""
-        source = self._source(X, y, sample_weight, reset=reset)
-        known = None if reset else self.classes_
+    def _fit(
+        self, old: NetworkModel | None, X: Any, y: Any, weights: Any, declared: Any, is_stream: bool
+    ) -> Self:
+        inputs, source = self._source(old, X, y, weights)
+        known, past = (old.classes, old.kept()) if old else (None, None)
         if is_dask(y) and not source.is_local:
             from .._core.dask import distinct_labels, map_labels
 
-            seen = encode(as_labels(distinct_labels(y)))[0]
-            self.classes_: Array = extend_classes(known, seen, declared)
-            codes = map_labels(self.classes_.searchsorted, y)
+            classes = extend_classes(known, encode(as_labels(distinct_labels(y)))[0], declared)
+            codes = map_labels(classes.searchsorted, y)
         else:
             seen, codes = encode(as_labels(y))
-            self.classes_ = extend_classes(known, seen, declared)
-            codes = self.classes_.searchsorted(seen).astype(np.int32)[codes]
-        if known is not None:
-            rows, weights, old_codes = self._kept
-            self._kept = rows, weights, self.classes_.searchsorted(known)[old_codes]
-        return self._with_targets(source, codes)
+            classes = extend_classes(known, seen, declared)
+            codes = classes.searchsorted(seen).astype(np.int32)[codes]
+        if past and known is not None:
+            past = past._replace(codes=classes.searchsorted(known)[past.codes])
+        require_length(codes, source.n_rows)
+        return self._learn(inputs, source.replace(codes=codes), past, is_stream, classes)
 
-    def _weigh(self, source: Source, *, by_class: bool) -> tuple[Source, Targets, Any]:
-        totals = source.reduce(_class_totals, np.add, len(self.classes_))
-        factors = class_weights(self.class_weight if by_class else None, self.classes_, totals)
+    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
+        totals = source.reduce(_class_totals, np.add, len(classes))
+        factors = class_weights(self.class_weight if by_class else None, classes, totals)
         if (factors != 1).any():
             source = source.weighted_by_class(factors)
         undo = functools.partial(with_class_codes, class_factors=factors)
         return source, Targets(np.arange(len(totals)), totals * factors), undo
-
-    def _record(self, network: Network) -> None:
-        super()._record(network)
-        assert network.logits is not None
-        self.logit_coef_, self.logit_intercept_ = (network.logits[0].T.copy(), network.logits[1])
-
-    def _restore(self) -> None:
-        super()._restore()
-        n_classes = len(self.classes_)
-        require_array("coef_", self.coef_, "f", n_classes, self.n_centers_)
-        require_array("logit_coef_", self.logit_coef_, "f", n_classes, self.n_centers_)
-        require_array("logit_intercept_", self.logit_intercept_, "f", n_classes)
-        self._logits = Head(self.logit_coef_, self.logit_intercept_)
 
     @row_wise
     def predict(self, X: Any) -> Array:
@@ -247,7 +234,9 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         y : ndarray of shape (n_samples,)
             Class labels.
         """
-        return self.classes_[softmax(self._forward(X, self._logits)).argmax(axis=1)]
+        model = self._fitted()
+        assert model.classes is not None
+        return model.classes[softmax(self._forward(model, X, model.logits)).argmax(axis=1)]
 
     @row_wise
     def predict_proba(self, X: Any) -> Array:
@@ -263,7 +252,8 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         p : ndarray of shape (n_samples, n_classes)
             Probabilities, in the order of `classes_`.
         """
-        return softmax(self._forward(X, self._logits))
+        model = self._fitted()
+        return softmax(self._forward(model, X, model.logits))
 
     @row_wise
     def decision_function(self, X: Any) -> Array:
@@ -279,8 +269,9 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         logits : ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
             For two classes, the log odds of the second.
         """
-        logits = self._forward(X, self._logits)
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
+        model = self._fitted()
+        logits = self._forward(model, X, model.logits)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     @row_wise
     def predict_outputs(self, X: Any) -> Array:
@@ -296,4 +287,5 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         outputs : ndarray of shape (n_samples, n_classes)
             The least-squares fit to one-hot targets.
         """
-        return self._forward(X, self._head)
+        model = self._fitted()
+        return self._forward(model, X, model.head)

@@ -56,7 +56,7 @@ def loss_and_gradient(rows: Block, units: Units, coef: Array, row_loss: RowLoss)
         # The floors keep subnormals and infinities out of the products.
         np.maximum(exponents, -1e300 if units.normalize else -100.0, out=exponents)
         hidden = softmax(exponents) if units.normalize else np.exp(exponents)
-        losses, by_output = row_loss(hidden @ coef, chunk.y)
+        losses, by_output = row_loss(hidden @ coef, chunk.targets)
         by_output *= chunk.weights[:, None]
         by_exponent = by_output @ coef.T
         if units.normalize:

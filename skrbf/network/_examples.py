@@ -28,23 +28,23 @@ class Targets(NamedTuple):
     mean: Any = 0.0
     spread: Any = 1.0
 
-    def encode(self, y: Array) -> Array:
+    def encode(self, block: Block) -> Array:
         if self.codes is None:
-            return (y - self.mean) / self.spread
-        return (y[:, None] == self.codes).astype(float)
+            return (block.targets - self.mean) / self.spread
+        return (block.codes[:, None] == self.codes).astype(float)
 
     def fitted_to(self, rows: Block) -> tuple["Targets", Block]:
         """Return the targets to train on, and a sample's rows in their terms."""
         if self.codes is not None:
             # Classes go by first appearance, so that their names cannot affect the rounding.
-            order = np.lexsort([self.class_totals, (rows.y > 0).argmax(axis=0)])
-            y = np.ascontiguousarray(rows.y[:, order])
-            return Targets(order, self.class_totals[order]), rows._replace(y=y)
-        mean = np.average(rows.y, axis=0, weights=rows.weights)
-        reach = np.abs(rows.y - mean).max(axis=0).clip(1e-300)  # keeps the squares in range
-        variance = np.average(((rows.y - mean) / reach) ** 2, axis=0, weights=rows.weights)
+            order = np.lexsort([self.class_totals, (rows.targets > 0).argmax(axis=0)])
+            y = np.ascontiguousarray(rows.targets[:, order])
+            return Targets(order, self.class_totals[order]), rows._replace(targets=y)
+        mean = np.average(rows.targets, axis=0, weights=rows.weights)
+        reach = np.abs(rows.targets - mean).max(axis=0).clip(1e-300)  # keeps the squares in range
+        variance = np.average(((rows.targets - mean) / reach) ** 2, axis=0, weights=rows.weights)
         targets = Targets(mean=mean, spread=np.where(variance > 0, reach * np.sqrt(variance), 1))
-        return targets, rows._replace(y=targets.encode(rows.y))
+        return targets, rows._replace(targets=targets.encode(rows))
 
     def restore(self, values: Array) -> Array:
         """Return values with an output in each column to the user's order or scale."""
@@ -54,11 +54,11 @@ class Targets(NamedTuple):
 class _Prepare(NamedTuple):
     space: Space
     targets: Targets
-    weight_unit: float
+    typical_weight: float
 
     def __call__(self, block: Block) -> Block:
-        X, weights = self.space.transform(block.X), block.weights / self.weight_unit
-        return Block.of(X, weights, self.targets.encode(block.y))
+        X, weights = self.space.transform(block.X), block.weights / self.typical_weight
+        return Block.of(X, weights, targets=self.targets.encode(block))
 
 
 class Examples(NamedTuple):
@@ -94,26 +94,27 @@ def prepare_examples(
     workers: Workers,
 ) -> Examples:
     """Choose the space, and map the sample into it. `unit` has multiplied the rows."""
-    assert sample.factors is not None
     targets, rows = targets.fitted_to(sample.block)
     loss = squared_loss if targets.codes is None else calibrated_log_loss
     noise = noise_of_means(source, rows, targets.encode) if sample.is_complete else None
     head = rows.take(slice(_HEAD_ROWS))
-    own_weights = head.weights / sample.factors[:_HEAD_ROWS]
+    own_weights = head.weights / sample.inflations[:_HEAD_ROWS]
     # A few heavy rows must not silence the others, but a heavy class may.
-    weight_unit = float(own_weights.clip(max=np.quantile(own_weights, 0.9, method="lower")).mean())
-    head = head._replace(weights=own_weights / weight_unit)
+    typical_weight = float(
+        own_weights.clip(max=np.quantile(own_weights, 0.9, method="lower")).mean()
+    )
+    head = head._replace(weights=own_weights / typical_weight)
 
     size = min(max(int(sample.n_distinct) // 8, _SEARCH_ROWS[0]), _SEARCH_ROWS[1])
-    size = min(size, len(head.y), _SEARCH_ITEMS // source.n_features + 2)
+    size = min(size, len(head.targets), _SEARCH_ITEMS // source.n_features + 2)
     spaces = candidate_spaces(sample, head, scaling, unit)
     space, optimism = choose_space(spaces, metric, head, size, loss, workers)
 
     head = space.transform_block(head)
-    rows = space.transform_block(rows._replace(weights=rows.weights / weight_unit))
+    rows = space.transform_block(rows._replace(weights=rows.weights / typical_weight))
     problem = Problem.on(rows)
     if not sample.is_complete:
-        problem = Problem(source, _Prepare(space, targets, weight_unit), rows.y.shape[1])
+        problem = Problem(source, _Prepare(space, targets, typical_weight), rows.targets.shape[1])
     return Examples(
         problem,
         rows,

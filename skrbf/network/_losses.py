@@ -9,7 +9,7 @@ _NEWTON_STEPS = 30
 
 def squared_loss(outputs: Array, rows: Block) -> float:
     """Return the squared error summed over outputs and averaged over rows: the SSE."""
-    return float(((outputs - rows.y) ** 2).sum(axis=1) @ rows.weights / rows.weights.sum())
+    return float(((outputs - rows.targets) ** 2).sum(axis=1) @ rows.weights / rows.weights.sum())
 
 
 def fit_temperature(
@@ -22,7 +22,7 @@ def fit_temperature(
     shares = rows.weights / rows.weights.sum()
     # Classes run down the first axis, where NumPy reduces fastest.
     outputs, offsets = outputs.T.copy(), np.transpose(offsets)
-    targets = (n_rows * rows.y.T + 1 / n_classes) / (n_rows + 1) * shares  # keeps t finite
+    targets = (n_rows * rows.targets.T + 1 / n_classes) / (n_rows + 1) * shares  # keeps t finite
     goal, factor = (outputs * targets).sum(), 3.0
     for _ in range(_NEWTON_STEPS):
         logits = factor * outputs + offsets

@@ -61,11 +61,11 @@ class _Probe(NamedTuple):
     def fit(cls, space: Space, raw: Block, loss: Loss, workers: Workers) -> "_Probe":
         rows = space.transform_block(raw)
         units = Units(
-            dense(rows.X), np.full(len(rows.y), 2 * typical_distance(rows)), "exponential"
+            dense(rows.X), np.full(len(rows.targets), 2 * typical_distance(rows)), "exponential"
         )
-        mean = np.average(rows.y, axis=0, weights=rows.weights)
-        centred = rows._replace(y=rows.y - mean)
-        coef, outputs = kernel_ridge(centred, units, START_ALPHA, len(rows.y), workers)
+        mean = np.average(rows.targets, axis=0, weights=rows.weights)
+        centred = rows._replace(targets=rows.targets - mean)
+        coef, outputs = kernel_ridge(centred, units, START_ALPHA, len(rows.targets), workers)
         return cls(space, rows, units, coef, loss(outputs + mean, rows))
 
     def next_metric(self, is_full: bool, workers: Workers) -> Array:

@@ -7,11 +7,13 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from .._core.block import Array
-from .._core.estimator import fitting, row_wise
+from .._core.estimator import row_wise
+from .._core.labels import require_length
 from .._core.source import Source
 from .._core.validation import is_dask
 from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
 from ._examples import Targets
+from ._model import NetworkModel
 
 
 class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
@@ -37,7 +39,6 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
     array([1.])
     """
 
-    @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the network.
 
@@ -55,9 +56,8 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         self : RBFNetRegressor
             The fitted network.
         """
-        return self._learn(self._valued(X, y, sample_weight, True), is_stream=False)
+        return self._fit(None, X, y, sample_weight, is_stream=False)
 
-    @fitting
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train afresh on a batch and on a bounded sample of all earlier rows.
 
@@ -75,12 +75,10 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         self : RBFNetRegressor
             The updated network.
         """
-        reset = not self.__sklearn_is_fitted__()
-        return self._learn(self._valued(X, y, sample_weight, reset), is_stream=True)
+        return self._fit(self._model, X, y, sample_weight, is_stream=True)
 
-    def _valued(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Source:
-        """Return the rows with their targets, a column for each output."""
-        source = self._source(X, y, sample_weight, reset=reset)
+    def _fit(self, old: NetworkModel | None, X: Any, y: Any, weights: Any, is_stream: bool) -> Self:
+        inputs, source = self._source(old, X, y, weights)
         if is_dask(y) and not source.is_local:
             from .._core.dask import by_rows
 
@@ -90,13 +88,13 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         else:
             y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         columns = y[:, None] if y.ndim == 1 else y
-        if reset:
-            self._is_flat = y.ndim == 1
-        elif columns.shape[1] != len(self.coef_):
-            raise ValueError(f"y has {columns.shape[1]} outputs, but it had {len(self.coef_)}.")
-        return self._with_targets(source, columns)
+        if old and columns.shape[1] != len(old.coef):
+            raise ValueError(f"y has {columns.shape[1]} outputs, but it had {len(old.coef)}.")
+        require_length(columns, source.n_rows)
+        past, is_flat = (old.kept(), old.is_flat) if old else (None, y.ndim == 1)
+        return self._learn(inputs, source.replace(targets=columns), past, is_stream, None, is_flat)
 
-    def _weigh(self, source: Source, *, by_class: bool) -> tuple[Source, Targets, Any]:
+    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
         return source, Targets(), lambda block: block
 
     @row_wise
@@ -113,5 +111,6 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The network's outputs.
         """
-        outputs = self._forward(X, self._head)
-        return outputs[:, 0] if self._is_flat else outputs
+        model = self._fitted()
+        outputs = self._forward(model, X, model.head)
+        return outputs[:, 0] if model.is_flat else outputs

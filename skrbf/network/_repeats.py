@@ -34,11 +34,11 @@ def _covers_its_domain(rows: Block) -> bool:
     return True
 
 
-def _total_squares(block: Block, encode: Callable[[Array], Array]) -> float:
-    return float((encode(block.y) ** 2).sum(axis=1) @ block.weights)
+def _total_squares(block: Block, encode: Callable[[Block], Array]) -> float:
+    return float((encode(block) ** 2).sum(axis=1) @ block.weights)
 
 
-def noise_of_means(source: Source, rows: Block, encode: Callable[[Array], Array]) -> float | None:
+def noise_of_means(source: Source, rows: Block, encode: Callable[[Block], Array]) -> float | None:
     """Return the variance of a typical row's mean target, or None if this is no such table.
 
     `rows` are all the distinct rows of `source`, with their counts and mean targets.
@@ -46,7 +46,9 @@ def noise_of_means(source: Source, rows: Block, encode: Callable[[Array], Array]
     n_rows, total = rows.table.n_rows, rows.weights.sum()
     if total < _MIN_COUNT * n_rows or not _covers_its_domain(rows):
         return None
-    within = source.reduce(_total_squares, np.add, encode) - _total_squares(rows, np.asarray)
+    within = source.reduce(_total_squares, np.add, encode) - _total_squares(
+        rows, lambda block: block.targets
+    )
     return max(within, 0.0) / (total - n_rows) / (total / n_rows)
 
 
@@ -54,7 +56,7 @@ def memorising_alpha(noise: float | None, outputs: Array, rows: Block) -> float 
     """Return a ridge that trusts each row's own mean, if held-out `outputs` miss those badly."""
     if noise is None:
         return None
-    spread = squared_loss(np.average(rows.y, axis=0, weights=rows.weights), rows)
+    spread = squared_loss(np.average(rows.targets, axis=0, weights=rows.weights), rows)
     if squared_loss(outputs, rows) <= max(_NOISE_MULTIPLE * noise, _UNEXPLAINED_SHARE * spread):
         return None
     return max(noise / (spread + noise + 1e-300), _MIN_ALPHA) / 10

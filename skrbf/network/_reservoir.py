@@ -3,14 +3,14 @@
 import numpy as np
 
 from .._core.block import Array, Block
-from ..cluster._summaries import waiting_times
+from .._core.draws import waiting_times
 
 
 def with_class_codes(block: Block, class_factors: Array) -> Block:
     """Turn merged rows back into one for each class, and take the class weights off."""
-    rows, codes = block.y.nonzero()
-    weights = block.weights[rows] * block.y[rows, codes] / class_factors[codes]
-    return Block.of(block.X[rows], weights, codes.astype(np.int32))
+    rows, codes = block.targets.nonzero()
+    weights = block.weights[rows] * block.targets[rows, codes] / class_factors[codes]
+    return Block.of(block.X[rows], weights, codes=codes.astype(np.int32))
 
 
 def thin(block: Block, size: int) -> Block:
@@ -22,8 +22,8 @@ def thin(block: Block, size: int) -> Block:
     if n_rows <= size:
         return block
     boosts = np.ones(n_rows)
-    if block.y.ndim == 1:
-        boosts = np.bincount(block.y, block.weights)[block.y].clip(1e-300) ** -0.5
+    if block.codes is not None:
+        boosts = np.bincount(block.codes, block.weights)[block.codes].clip(1e-300) ** -0.5
     # The seed moves with the stream. With a fixed one, some places would always survive.
     seed = int(np.frexp(block.weights.sum())[0] * 2**30) + n_rows
     priorities = block.weights * boosts / -np.expm1(-waiting_times(n_rows, seed))

@@ -58,13 +58,13 @@ def kernel_ridge(
     kernel = HiddenLayer(units)(rows.table, workers).T
     np.fill_diagonal(kernel, 1 + alpha / rows.weights.clip(1e-100))
     factor = _cholesky(kernel, _KERNEL_JITTER)
-    coef = lapack.dpotrs(factor, rows.y, lower=True)[0]
+    coef = lapack.dpotrs(factor, rows.targets, lower=True)[0]
     # The trailing block of the inverse depends only on the trailing block of the factor.
     last = slice(-n_scored, None)
     inverse = lapack.dtrtri(factor[last, last], lower=True, overwrite_c=True)[0]
     squares = np.square(inverse, out=inverse)
     precisions = blas.dtrmv(squares, np.ones(len(squares)), lower=True, trans=1)
-    return coef, rows.y[last] - coef[last] / precisions[:, None]
+    return coef, rows.targets[last] - coef[last] / precisions[:, None]
 
 
 class Problem(NamedTuple):
@@ -76,7 +76,7 @@ class Problem(NamedTuple):
 
     @classmethod
     def on(cls, rows: Block) -> "Problem":
-        return cls(Source.of(rows), None, rows.y.shape[1])
+        return cls(Source.of(rows), None, rows.targets.shape[1])
 
 
 def _weighted_chunks(
@@ -89,7 +89,7 @@ def _weighted_chunks(
         rows = prepare(rows) if prepare else rows
         activations, roots = layer(rows.table, workers), np.sqrt(rows.weights)[:, None]
         activations *= roots
-        yield activations, rows.y * roots
+        yield activations, rows.targets * roots
 
 
 def _normal_equations(
@@ -125,10 +125,10 @@ def ridge(
     factor = _cholesky(gram, _GRAM_JITTER)
     coef = lapack.dpotrs(factor, system[:, n_units:], lower=True)[0]
     activations = layer(scored.table, workers)
-    residuals = scored.y - dot(activations, coef)
+    residuals = scored.targets - dot(activations, coef)
     whitened = blas.dtrsm(1.0, factor, activations.T, lower=True, overwrite_b=True)
     leverages = scored.weights * np.einsum("ij,ij->j", whitened, whitened)
-    return coef, scored.y - residuals / (1 - leverages).clip(1e-9)[:, None]
+    return coef, scored.targets - residuals / (1 - leverages).clip(1e-9)[:, None]
 
 
 def _stack_factors(upper: Array, lower: Array) -> Array:

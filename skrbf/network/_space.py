@@ -50,7 +50,7 @@ class Space:
         return as_matrix(X)
 
     def transform_block(self, block: Block) -> Block:
-        return Block.of(self.transform(block.X), block.weights, block.y)
+        return Block.of(self.transform(block.X), block.weights, targets=block.targets)
 
     def inverse(self, points: Array) -> Array:
         unmixed = np.linalg.solve(self.metric, points.T).T if self._mix else points / self.metric

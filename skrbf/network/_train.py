@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.block import Array, Block, dense
-from .._core.threads import SERIAL, Workers
+from .._core.limits import serial_blas
+from .._core.threads import Workers
 from ._centers import class_members, place_centers, rule_widths
 from ._descent import LogLoss, Refinement, RowLoss, gradient_descent, half_squared_error, lbfgs
 from ._examples import Examples
+from ._lattice import Choice, search
 from ._losses import logit_weights, squared_loss
 from ._metric import START_ALPHA
 from ._repeats import memorising_alpha
-from ._search import Choice, search
 from ._solve import Problem, dot, kernel_ridge, pseudo_inverse, ridge
 from ._space import Space
 from ._units import HiddenLayer, Units
@@ -185,7 +186,7 @@ class Trainer:
             recipe.error_goal,
             recipe.early_stopping,
         )
-        with SERIAL.blas():  # its products are too small to share
+        with serial_blas():  # its products are too small to share
             return lbfgs(self.examples.rows, units, coef, plan, self.workers)
 
     def train(self) -> Network:
@@ -207,7 +208,7 @@ class Trainer:
             n_observed = examples.total_weight
         if solver == "gd":
             steps = recipe.learning_rate, recipe.max_iter, recipe.error_goal
-            with SERIAL.blas():
+            with serial_blas():
                 units, coef, curve = gradient_descent(
                     examples.rows, units, coef, *steps, self.workers
                 )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._core.block import Array, Matrix, as_table, row_items
+from .._core.block import Array, Matrix, as_table
+from .._core.cost import row_items
 from .._core.pairwise import Pairwise
 from .._core.threads import SERIAL, Workers
 from .._kernels.pairwise import DISTANCE, PRODUCT, SQUARED_DISTANCE

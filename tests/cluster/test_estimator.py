@@ -193,7 +193,7 @@ def test_a_sorted_stream_gives_late_clusters_their_own_centres():
     for label in range(25):
         model.partial_fit(X[y == label])
     assert -model.score(X) < 1.01 * HierKMeans(25).fit(X).inertia_
-    assert len(model._summaries[0]) <= 256
+    assert len(model._model.summary_means) <= 256
 
 
 @pytest.mark.parametrize("init", ["hierarchical", "k-means++"])

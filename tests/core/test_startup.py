@@ -71,6 +71,23 @@ def test_no_writable_folder(install):
     assert not list(install.rglob("*.nbi"))
 
 
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_truncated_cache_is_compiled_again(install, pattern):
+    finish(start(LARGEST, install))
+    (file,) = install.rglob(pattern)
+    file.write_bytes(file.read_bytes()[:40])
+    assert finish(start(LARGEST, install)) == "3.0"
+    assert "data loaded" in finish(start(LARGEST, install, NUMBA_DEBUG_CACHE="1"))
+    file.unlink()
+    file.mkdir()  # can be neither read nor replaced
+    assert finish(start(LARGEST, install)) == "3.0"
+
+
+def test_disabling_the_compiler_is_named(install):
+    script = f"try: exec({LARGEST!r})\nexcept RuntimeError as error: print(error)"
+    assert "NUMBA_DISABLE_JIT" in finish(start(script, install, NUMBA_DISABLE_JIT="1"))
+
+
 @pytest.mark.skipif(machine() != "x86_64", reason="emulates an AVX2 CPU")
 def test_identical_predictions_at_another_vector_width(tmp_path):
     models = fitted_models()[:4]

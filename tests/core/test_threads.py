@@ -7,13 +7,14 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from skrbf import HierKMeans, KNNClassifier, RBFNetClassifier
 from skrbf._core.threads import Workers
@@ -50,9 +51,20 @@ def test_from_several_threads_at_once(model):
     assert [pool["num_threads"] for pool in threadpool_info()] == blas_threads
 
 
-def test_joblibs_thread_limit_is_honoured(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert (Workers().n_threads, Workers(-1).n_threads, Workers(3).n_threads) == (1, 1, 3)
+def threads_for_each_n_jobs():
+    return Workers().n_threads, Workers(-1).n_threads, Workers(3).n_threads
+
+
+def test_joblibs_thread_limit_is_honoured():
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        script = "__import__('skrbf')._core.threads.Workers().n_threads"
+        assert joblib.Parallel(2)([joblib.delayed(eval)(script)]) == [1]
+
+
+@pytest.mark.parametrize("user_api", [None, "blas", "openmp"])
+def test_an_enclosing_limit_is_honoured(user_api):
+    with threadpool_limits(1, user_api):
+        assert threads_for_each_n_jobs() == (1, 1, 3)
 
 
 def test_ctrl_c_stops_every_thread(request):

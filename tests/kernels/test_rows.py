@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skrbf._core.block import Block, as_matrix, as_table, dense, find_middle, magnitudes
-from skrbf._core.copies import Hasher, column_ranges, link_copies, merge_copies
-from skrbf._core.screen import choose_frame, shrink
+from skrbf._core.block import Block, as_matrix, as_table, find_middle, magnitudes
+from skrbf._core.duplicates import Hasher, Merge, column_ranges, link_duplicates
+from skrbf._core.quantize import choose_quantizer, quantize
 from skrbf._core.threads import SERIAL
 from tests import oracles
 from tests.oracles import KINDS, SEEDS, STORAGES, T, awkward_rows
@@ -19,10 +19,10 @@ def hashes_of(X):
 
 @pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES)
 @given(KINDS, st.integers(3, 200), st.integers(1, 20), SEEDS)
-def test_magnitudes_ranges_and_copies(store, kind, n_rows, width, seed):
+def test_magnitudes_ranges_and_duplicates(store, kind, n_rows, width, seed):
     X = awkward_rows(kind, n_rows, width, seed)
     weights = (np.arange(n_rows) + 1) % 3.0
-    block = Block.of(as_matrix(store(X)), weights, X[:, :1] + weights[:, None])
+    block = Block.of(as_matrix(store(X)), weights, targets=X[:, :1] + weights[:, None])
     sizes = np.abs(X)
     assert magnitudes(block.table, SERIAL)[1] == sizes.max()
     assert magnitudes(block.table, SERIAL)[0] == sizes.min(where=X != 0, initial=np.inf)
@@ -31,12 +31,14 @@ def test_magnitudes_ranges_and_copies(store, kind, n_rows, width, seed):
 
     assert_array_equal(hashes_of(store(X)), hashes_of(X))
     assert len(set(hashes_of(X))) == len(np.unique(X, axis=0))
-    merged = merge_copies(block, hashes_of(X))[0]
+    merged = Merge.of(block, hashes_of(X))
     assert len(merged.weights) == len(np.unique(kept, axis=0))
-    for row, weight, y in zip(dense(merged.X), merged.weights, merged.y, strict=True):
-        copies = (row == X).all(axis=1)
-        assert weight == weights[copies].sum()
-        assert_allclose(y, np.average(block.y[copies], 0, weights[copies]))
+    for row, weight, y in zip(
+        X[merged.kept], merged.weights, merged.mean(block.targets), strict=True
+    ):
+        duplicates = (row == X).all(axis=1)
+        assert weight == weights[duplicates].sum()
+        assert_allclose(y, np.average(block.targets[duplicates], 0, weights[duplicates]))
 
 
 def test_hashes_ignore_shifts_binary_scalings_and_the_sign_of_zero():
@@ -48,7 +50,7 @@ def test_hashes_ignore_shifts_binary_scalings_and_the_sign_of_zero():
 def test_colliding_hashes_do_not_merge_different_rows():
     X = np.array([[1.0], [2], [1], [1], [2], [1]])
     tags = np.array([0, 0, 0, 1, -1, 0], np.int32)
-    first, following = link_copies(as_table(X), np.zeros(6, np.uint64), tags)
+    first, following = link_duplicates(as_table(X), np.zeros(6, np.uint64), tags)
     assert_array_equal(first, [0, 1, 0, 3, -1, 0])
     assert_array_equal(following, [2, -1, 5, -1, -1, -1])
 
@@ -61,15 +63,15 @@ def test_the_middle_ignores_an_outlier():
 
 
 @given(KINDS, st.integers(2, 60), st.integers(1, 40), st.floats(0.1, 30), SEEDS)
-def test_copies_bound_the_distances(kind, n_rows, width, zoom, seed):
+def test_quantized_rows_bound_the_distances(kind, n_rows, width, zoom, seed):
     X = awkward_rows(kind, n_rows, width, seed)
-    frame = choose_frame(as_table(X))
-    frame = frame._replace(scale=zoom * frame.scale)
-    copies = shrink(as_table(X), np.arange(n_rows), frame)
-    Z = copies.pairs.view(np.int16)[:n_rows].astype(float)
-    assert_array_equal(copies.halves, (Z**2).sum(axis=1) // 2)
+    quantizer = choose_quantizer(as_table(X))
+    quantizer = quantizer._replace(scale=zoom * quantizer.scale)
+    quantized = quantize(as_table(X), np.arange(n_rows), quantizer)
+    Z = quantized.pairs.view(np.int16)[:n_rows].astype(float)
+    assert_array_equal(quantized.half_norms, (Z**2).sum(axis=1) // 2)
     excess = oracles.distances(Z, Z, "euclidean")
-    excess -= frame.scale * oracles.distances(X, X, "euclidean")
-    is_inside = np.linalg.norm(Z, axis=1) < frame.radius - frame.slack
-    assert excess.max() <= frame.slack
-    assert (excess[is_inside][:, is_inside] >= -frame.slack).all()
+    excess -= quantizer.scale * oracles.distances(X, X, "euclidean")
+    is_inside = np.linalg.norm(Z, axis=1) < quantizer.radius - quantizer.slack
+    assert excess.max() <= quantizer.slack
+    assert (excess[is_inside][:, is_inside] >= -quantizer.slack).all()

@@ -13,7 +13,7 @@ METRICS = ["euclidean", "sqeuclidean", "manhattan", "cosine"]
 
 
 def engine(model):
-    return model._index.segments[0].engine
+    return model._model.index.segments[0].engine
 
 
 @pytest.mark.parametrize("metric", METRICS)

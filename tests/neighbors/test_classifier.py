@@ -108,7 +108,7 @@ def test_integer_data_in_any_order_under_any_engine(metric, width, seed):
 
 def test_copies_are_searched_once():
     model = KNNClassifier().fit(np.tile(X[:4], (25_000, 1)), np.tile([0, 1, 1, 0], 25_000))
-    assert np.count_nonzero(model._index.entries.counts) == 4
+    assert np.count_nonzero(model._model.index.entries.counts) == 4
     assert_array_equal(model.kneighbors(X[1:2])[1], [[1, 5, 9, 13, 17]])
     assert_array_equal(model.kneighbors(n_neighbors=2)[1][[0, 4]], [[4, 8], [0, 8]])
 
@@ -182,8 +182,8 @@ def test_a_stream_equals_one_fit(window, store, cuts):
 
 def test_a_small_batch_leaves_the_big_index_alone():
     model = KNNClassifier().fit(X, y)
-    before = model._index.segments[0].engine
-    assert model.partial_fit(Q, y[:40])._index.segments[0].engine is before
+    before = model._model.index.segments[0].engine
+    assert model.partial_fit(Q, y[:40])._model.index.segments[0].engine is before
 
 
 def test_forgetting_fades_old_votes():

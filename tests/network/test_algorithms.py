@@ -10,7 +10,9 @@ from skrbf.network._solve import Problem, kernel_ridge, ridge
 from skrbf.network._units import HiddenLayer, Units
 
 RNG = np.random.default_rng(0)
-ROWS = Block.of(RNG.normal(size=(40, 3)), RNG.random(40) + 0.5, np.eye(2)[RNG.integers(2, size=40)])
+ROWS = Block.of(
+    RNG.normal(size=(40, 3)), RNG.random(40) + 0.5, targets=np.eye(2)[RNG.integers(2, size=40)]
+)
 
 
 @pytest.mark.parametrize("basis", ["gaussian", "exponential"])

@@ -233,7 +233,7 @@ def test_a_stream_with_late_classes_and_bounded_memory():
     for label in [5, 3, 4, 0, 1, 2]:
         model.partial_fit(X[y == label], y[y == label])
     assert model.score(X, y) > RBFNetClassifier(30).fit(X, y).score(X, y) - 0.015
-    assert len(model._kept[0]) == 600
+    assert len(model._model.kept_rows) == 600
     assert_allclose(np.exp(model.logit_intercept_), 1 / 6, atol=0.05)
 
 
@@ -247,7 +247,7 @@ def test_a_stream_continues_a_fit_and_can_forget():
 
 def test_without_stream_memory_no_rows_are_kept():
     model = RBFNetClassifier(8, stream_memory=0).fit(X, y)
-    assert not len(model._kept[0])
+    assert not len(model._model.kept_rows)
     with pytest.raises(ValueError, match="stream_memory"):
         model.partial_fit(X, y)
 
