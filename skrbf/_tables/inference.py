@@ -1,0 +1,116 @@
+"""The rule for text: is a column the numbers or dates that it spells, or categories?
+
+It sees each distinct text once, so neither the order of the rows nor their repeats matter.
+"""
+
+import warnings
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .spelling import (
+    NOTATIONS,
+    has_digit,
+    is_code,
+    is_placeholder,
+    may_be_year_first,
+    parse,
+    parse_standard,
+    unit_of,
+)
+
+# Up to this share of other texts does not make categories of a column of numbers or dates,
+_STRAY_SHARE = 0.1
+# unless it has fewer values than this: "1" to "9" and "10+" lose nothing as categories.
+_MANY_VALUES = 20
+
+_CATEGORY_CURE = "or name the column in `categorical_features` if it holds categories."
+_CURES = {
+    "number": "Convert it to numbers first, as with the `decimal` and `thousands` of `read_csv`",
+    "date": "Convert it to dates first, as with `pandas.to_datetime(column, format=...)`",
+    "duration": "Convert it to durations first",
+    "time": "Convert it to times first",
+}
+
+
+class Spelling(NamedTuple):
+    """How a column writes its values. `Column` explains the fields."""
+
+    kind: str
+    notation: str = ""
+    unit: str = ""
+    has_words: bool = False
+
+
+def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -> Spelling | None:
+    """Return how the column spells values of this kind, or None if it does not.
+
+    `texts` are its distinct stripped texts, less the placeholders for missing cells.
+    Besides them, it has `n_typed` distinct values that already are of this kind.
+    """
+    n_values = len(texts) + n_typed
+    most_strays = _STRAY_SHARE * n_values if n_values >= _MANY_VALUES else 0
+    first, *others = NOTATIONS.get(kind, ("",))
+    values, strays = {}, []  # each readable text's value in the first notation; the rest
+    for text in texts:
+        value = parse(text, kind, first)
+        if value is not None or any(parse(text, kind, other) is not None for other in others):
+            values[text] = value
+        else:
+            strays.append(text)
+            if len(strays) > most_strays:
+                return None
+
+    units = []
+    if kind == "number":
+        units = sorted(set(map(unit_of, values)) - {""})
+        # Several words beside the numbers, as in addresses, are no unit.
+        if any(map(is_code, values)) or (len(units) > 1 and any(map(str.isalpha, units))):
+            return None
+    if len(units) > 1:
+        raise _two_ways(name, kind, f"it mixes the units {units}")
+    if garbled := sorted(filter(has_digit, strays)):
+        raise _two_ways(name, kind, f"it holds {kind}s, but also {garbled[:3]}")
+    unit = units[0] if units else ""
+    notation = _choose_notation(name, kind, values, unit)
+    if notation == "day first" and may_be_year_first(values):
+        raise _two_ways(name, kind, f"{min(values)!r} may start with the day or the year")
+    if strays:
+        warnings.warn(
+            f"Column {name!r} holds {kind}s, so its words count as missing: {sorted(strays)[:5]}. "
+            f"Replace them, {_CATEGORY_CURE}",
+            stacklevel=2,
+        )
+    return Spelling(kind, notation, unit, bool(strays))
+
+
+def _choose_notation(name: str, kind: str, values: dict[str, float | None], unit: str) -> str:
+    """Return the one notation that reads every text, or "" if they all agree."""
+    if kind not in ("number", "date") or not values:
+        return ""
+    first, second = NOTATIONS[kind]
+    if kind == "number" and all(parse_standard(text, kind) is not None for text in values):
+        return first  # as any CSV reader would have it, were no cell a placeholder
+    seconds = {text: parse(text, kind, second) for text in values}
+    differing = [text for text in values if values[text] != seconds[text]]
+    only_first = [text for text in differing if seconds[text] is None]
+    only_second = [text for text in differing if values[text] is None]
+    if only_first and only_second:
+        raise _two_ways(name, kind, f"it has both {min(only_first)!r} and {min(only_second)!r}")
+    if only_first or only_second:
+        return first if only_first else second
+    if not differing:
+        return first if kind == "number" else ""
+    example = min(differing)
+    # Three decimals are implausible in money, and beside numbers that have none.
+    if kind == "number" and (len(differing) < len(values) or not (unit in "%" or unit.islower())):
+        return first if "," in example else second
+    raise _two_ways(name, kind, f"{example!r} may be written {first} or {second}")
+
+
+def _two_ways(name: str, kind: str, reason: str) -> ValueError:
+    return ValueError(f"Column {name!r} reads two ways: {reason}. {_CURES[kind]}, {_CATEGORY_CURE}")
+
+
+def informative(texts: Collection[str]) -> set[str]:
+    """Return the distinct stripped texts that are no placeholders."""
+    return {text.strip() for text in texts if not is_placeholder(text)}
