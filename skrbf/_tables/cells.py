@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 
 EPOCH = dt.datetime(1970, 1, 1)
+TIME_KINDS = {"M": "date", "m": "duration"}  # by the kind of a NumPy dtype
+
+_NUMPY_EPOCH, _SECOND = np.datetime64(0, "s"), np.timedelta64(1, "s")
 _EMPTY = ("empty", np.nan)
 
 
@@ -33,14 +36,13 @@ def classify(cell: Any) -> tuple[str, Any]:
     if isinstance(cell, np.datetime64 | np.timedelta64):
         kind, value = TIME_KINDS[cell.dtype.kind], float(seconds(cell))
     elif isinstance(cell, dt.datetime):
-        kind, value = "date", cell.replace(tzinfo=cell.tzinfo or dt.UTC).timestamp()
+        kind, value = "date", moment_seconds(cell)
     elif isinstance(cell, dt.date):
         kind, value = "date", (cell - EPOCH.date()).total_seconds()
     elif isinstance(cell, dt.timedelta):
         kind, value = "duration", cell.total_seconds()
     elif isinstance(cell, dt.time):
-        minutes = 60 * cell.hour + cell.minute
-        kind, value = "time", 60 * minutes + cell.second + cell.microsecond / 1e6
+        kind, value = "time", clock_seconds(cell)
     elif isinstance(cell, Integral | np.bool_):
         kind, value = "number", bool(cell) if isinstance(cell, np.bool_) else int(cell)
     elif isinstance(cell, Real | Decimal):
@@ -52,8 +54,13 @@ def classify(cell: Any) -> tuple[str, Any]:
     return (kind, value) if value == value else _EMPTY
 
 
-TIME_KINDS = {"M": "date", "m": "duration"}  # by the kind of a NumPy dtype
-_NUMPY_EPOCH, _SECOND = np.datetime64(0, "s"), np.timedelta64(1, "s")
+def moment_seconds(moment: dt.datetime) -> float:
+    """Return the seconds since 1970. A naive datetime counts as UTC."""
+    return moment.timestamp() if moment.tzinfo else (moment - EPOCH).total_seconds()
+
+
+def clock_seconds(time: dt.time) -> float:
+    return 3600 * time.hour + 60 * time.minute + time.second + time.microsecond / 1e6
 
 
 def seconds(times: Any) -> Any:

@@ -90,14 +90,17 @@ def _choose_notation(name: str, kind: str, values: dict[str, float | None], unit
     first, second = NOTATIONS[kind]
     if kind == "number" and all(parse_standard(text, kind) is not None for text in values):
         return first  # as any CSV reader would have it, were no cell a placeholder
-    seconds = {text: parse(text, kind, second) for text in values}
-    differing = [text for text in values if values[text] != seconds[text]]
-    only_first = [text for text in differing if seconds[text] is None]
-    only_second = [text for text in differing if values[text] is None]
-    if only_first and only_second:
-        raise _two_ways(name, kind, f"it has both {min(only_first)!r} and {min(only_second)!r}")
-    if only_first or only_second:
-        return first if only_first else second
+    if only_second := [text for text, value in values.items() if value is None]:
+        if only_first := [text for text in values if parse(text, kind, second) is None]:
+            raise _two_ways(name, kind, f"it has both {min(only_first)!r} and {min(only_second)!r}")
+        return second
+    differing = []
+    for text, value in values.items():
+        other = parse(text, kind, second)
+        if other is None:
+            return first
+        if other != value:
+            differing.append(text)
     if not differing:
         return first if kind == "number" else ""
     example = min(differing)

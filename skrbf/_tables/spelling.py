@@ -12,7 +12,7 @@ from contextlib import suppress
 
 from dateutil import parser
 
-from .cells import classify
+from .cells import clock_seconds, moment_seconds
 
 NOTATIONS = {
     "number": ("decimal point", "decimal comma"),
@@ -90,7 +90,7 @@ def parse(text: str, kind: str, notation: str) -> float | None:
 def parse_standard(text: str, kind: str) -> float | None:
     """Read a number as Python writes it, or an ISO 8601 date."""
     try:
-        return float(text) if kind == "number" else classify(dt.datetime.fromisoformat(text))[1]
+        return float(text) if kind == "number" else moment_seconds(dt.datetime.fromisoformat(text))
     except ValueError:
         return None
 
@@ -148,12 +148,18 @@ def _parse_day(text: str, notation: str) -> float | None:
     # Where the order that it was given fails, dateutil quietly tries another.
     if year_last and (day.day if is_day_first else day.month) != int(year_last[1]):
         return None
-    return classify(day)[1] if day.year > dt.MINYEAR else None
+    return moment_seconds(day) if day.year > dt.MINYEAR else None
+
+
+def _parse_clock(text: str) -> float | None:
+    try:
+        return clock_seconds(dt.time.fromisoformat(text))
+    except ValueError:
+        return _parse_other_clock(text)
 
 
 @functools.lru_cache(2**14)
-def _parse_clock(text: str) -> float | None:
-    for read in (dt.time.fromisoformat, lambda text: parser.parse(text).time()):
-        with suppress(ValueError):
-            return classify(read(text))[1]
+def _parse_other_clock(text: str) -> float | None:
+    with suppress(ValueError):
+        return clock_seconds(parser.parse(text).time())
     return None

@@ -1,98 +1,65 @@
-"""Turn the values of one column into features."""
+"""Open encoders saved in format 1, whose files name this module and its two classes.
 
-from collections import Counter
+Format 1 nested scikit-learn's estimators. Only their documented fitted attributes are read
+here, and none of their methods is called, so scikit-learn may have changed since.
+"""
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder
 
-from ._cells import parse_text
-
-# Values beyond this many median deviations (4 sigma if normal) do not set the range.
-_FENCE = 6
+from .._core.inputs import Columns, pop_format_1_columns
+from .._core.record import State
+from .._core.validation import EXACT_INTEGERS
+from .._tables import Column, Schema
+from ._encoding import IGNORING_SCALE, Encoding, Floats
 
 
 class Scale:
-    """Map a column of numbers, or of ordered `levels`, onto [0, 1]."""
-
-    def __init__(self, values: NDArray, levels: NDArray | None = None) -> None:
-        if levels is None:
-            self.ranker, distinct = None, np.unique(values[values == values])
-        else:
-            levels = levels.astype(object)
-            ranker = OrdinalEncoder(
-                categories=[levels],
-                handle_unknown="use_encoded_value",
-                unknown_value=np.nan,
-            )
-            self.ranker = _plain(ranker).fit(levels[:, None])
-            distinct = np.arange(len(levels), dtype=float)
-
-        # Take the median and its deviation over distinct values, so that neither a
-        # frequent sentinel nor a column of mostly zeros sets the scale.
-        middle = (len(distinct) - 1) // 2
-        self.origin = distinct.item(middle)
-        with np.errstate(over="ignore"):
-            offsets = (distinct - self.origin).astype(float)
-            deviations = np.sort(np.abs(offsets)).clip(max=np.finfo(float).max)
-            self.unit = deviations[max(middle, 1)] if len(distinct) > 1 else 1.0
-            inliers = offsets[np.abs(offsets) / _FENCE <= self.unit] / self.unit
-        self.scaler = _plain(MinMaxScaler()).fit(inliers[:, None])
-
-        scaled = self._scale(values)
-        self.imputer = _plain(SimpleImputer(strategy="median")).fit(scaled)
-        self.suffixes = ["", "__missing"] if np.isnan(scaled).any() else [""]
-
-    def _scale(self, values: NDArray) -> NDArray[np.float64]:
-        column = values[:, None]
-        if self.ranker is not None:
-            column = self.ranker.transform(column.astype(object))
-        with np.errstate(over="ignore"):
-            column = (column - self.origin).astype(float) / self.unit
-        column = self.scaler.transform(column.clip(-1e300, 1e300))
-        # Squeeze what lies outside the range: clipping would lose its order.
-        inside = column.clip(0, 1)
-        excess = column - inside
-        return inside + excess / (1 + np.abs(excess))
-
-    def transform(self, values: NDArray) -> NDArray[np.float64]:
-        scaled = self._scale(values)
-        # A missing cell differs from the median by half the range.
-        out = np.hstack([self.imputer.transform(scaled), np.isnan(scaled) / 2])
-        return out[:, : len(self.suffixes)]
+    """Receives the saved state of a column of numbers or ordered levels."""
 
 
 class OneHot:
-    """Map a column's frequent categories to points at distance 1 from one another."""
+    """Receives the saved state of a column of categories."""
 
-    def __init__(self, values: NDArray, max_categories: int) -> None:
-        # OneHotEncoder's own limit would still store every value of an ID column.
-        present = values == values
-        counts = Counter(values[present].tolist())
-        kept = sorted(counts)
-        if len(kept) > max_categories:
-            repeated = (category for category in kept if counts[category] > 1)
-            kept = sorted(sorted(repeated, key=lambda c: -counts[c])[:max_categories])
-        self.suffixes = [f"={category}" for category in kept]
-        texts = [c for c in kept or sorted(counts)[:max_categories] if isinstance(c, str)]
-        numbers = parse_text(np.array(texts, object), "number as text").tolist()
-        self.by_number = {n: text for n, text in zip(numbers, texts, strict=True) if n == n}
-        # The indicator also stands in when nothing is kept: no column vanishes.
-        if not (present.all() and kept):
-            kept.append(np.nan)
-            self.suffixes.append("__missing")
-
-        categories = np.array(kept, dtype=object)
-        self.encoder = _plain(
-            OneHotEncoder(categories=[categories], handle_unknown="ignore", sparse_output=False)
-        ).fit(categories[:, None])
-
-    def transform(self, values: NDArray) -> NDArray[np.float64]:
-        return self.encoder.transform(values.astype(object)[:, None]) * np.sqrt(0.5)
+    encoder: Any
+    by_number: dict[float, str]
 
 
-def _plain(transformer: Any) -> Any:
-    """Make an inner transformer return arrays, whatever the global configuration."""
-    return transformer.set_output(transform="default")
+def from_format_1(state: State) -> State:
+    if "_encoders" not in state:
+        return state
+    kinds, coders = tuple(state.pop("kinds_")), state.pop("_encoders")
+    readings = tuple(map(_reading, state.pop("_names"), kinds, coders))
+    encoding = Encoding(
+        columns=Columns.from_state(pop_format_1_columns(state, "MixedEncoder")),
+        schema=Schema(columns=readings),
+        scales=np.array(list(map(_scale, readings, coders))),
+        n_paired=np.zeros(len(coders), np.int64),
+        has_indicator=np.array([coder.suffixes[-1] == "__missing" for coder in coders], np.int64),
+        kinds=kinds,
+        ignored=tuple(c.name for c in readings if c.kind in ("empty", "category") and not c.levels),
+    )
+    return state | {"_model": encoding.state()}
+
+
+def _reading(name: str, kind: str, coder: Any) -> Column:
+    column = Column(name=name, kind=kind.removesuffix(" as text"), notation="exact")
+    if isinstance(coder, OneHot):
+        levels = tuple(level for level in coder.encoder.categories_[0].tolist() if level == level)
+        has_only_words = kind == "text" and not coder.by_number
+        return column.replace(kind="category", levels=levels, has_only_words=has_only_words)
+    if coder.ranker is not None:
+        return column.replace(kind="rank", levels=tuple(coder.ranker.categories_[0].tolist()))
+    if kind.endswith(" as text"):
+        return column
+    # Here text was refused, and must not start to count as missing.
+    is_huge = isinstance(coder.origin, int) and abs(coder.origin) >= EXACT_INTEGERS
+    return column.replace(notation="", origin=coder.origin if is_huge else 0)
+
+
+def _scale(column: Column, coder: Any) -> Floats:
+    if isinstance(coder, OneHot):
+        return IGNORING_SCALE
+    terms = coder.scaler.scale_[0], coder.scaler.min_[0], coder.imputer.statistics_[0]
+    return np.array([coder.origin - column.origin, coder.unit, *terms], float)

@@ -1,21 +1,28 @@
 """The MixedEncoder transformer."""
 
-from numbers import Integral
-from typing import Any, Self
+import warnings
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
 
-from ._cells import PARSERS, parse_text, read_column, split_columns
-from ._coders import OneHot, Scale
+from .._core.chunks import CACHE_ITEMS
+from .._core.estimator import Estimator, FittedAttribute
+from .._core.inputs import Columns
+from .._core.parameters import AUTO, SHARED_RULES, Rule, integer
+from .._core.record import State
+from .._core.threads import Workers
+from .._tables import Schema, as_table, column_names, row_blocks
+from ._coders import from_format_1
+from ._encoding import Encoding
+from ._fit import fit_encoding
 
-_PARSED_SHARE = 0.9  # of a text column's distinct values, to count as numbers or dates
+_NOTABLE_SHARE = 0.1  # of a column's rows: merging the levels of more deserves a warning
 
 
-class MixedEncoder(TransformerMixin, BaseEstimator):
+class MixedEncoder(TransformerMixin, Estimator[Encoding]):
     """Encode a table of mixed columns for Euclidean distance.
 
     As in Gower's distance, each column puts two rows at most about 1 apart.
@@ -23,24 +30,45 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
     - Numbers, booleans, dates and durations are scaled to [0, 1]. Outliers do not
       set the range, and are squeezed into [-1, 2].
     - Ordered categories are spaced evenly over [0, 1].
-    - Text and unordered categories are one-hot encoded, at distance 1 from one
-      another. Rare and unseen ones are all zeros.
-    - Text with more than `max_categories` values, nearly all numbers or ISO dates, is
-      read as such. Its other cells, such as "?", count as missing.
+    - Text is read as the numbers or dates that it plainly spells, such as "$1,200" or
+      "25/04/2022". If it reads two ways, a ValueError says so.
+    - Other text and unordered categories are one-hot encoded, at distance 1 from one
+      another. Very rare and unseen ones are all zeros.
     - A missing cell is a category of its own, or else takes the column's median.
       A column with missing cells during fit gains an indicator.
 
     Parameters
     ----------
-    max_categories : int, default=64
+    max_categories : int or "auto", default="auto"
         The most categories to one-hot encode in a column. A column with more keeps
         its most frequent ones, and none that occurs only once.
+
+        "auto" keeps all of up to 64 categories, and of more, each that occurs twice and
+        in one row of 10,000. Past the 256 most frequent, each category sets two of a
+        few shared features, so that a column never has more than about 450.
+
+    categorical_features : array-like of {bool, int, str}, "from_dtype" or None, \
+default="from_dtype"
+        Columns to take as unordered categories whatever they hold, such as integer
+        codes: a boolean mask, their positions, or their names. Columns of a categorical
+        dtype are categories too, unless this is None. So is text that spells no numbers
+        or dates.
+
+    n_jobs : int, default=None
+        Number of threads. None means all the cores that the process may use.
 
     Attributes
     ----------
     kinds_ : list of str
         What the cells of each column hold: "number", "date", "duration", "time",
-        "text", "number as text", "date as text", "mixed" or "empty".
+        "text" or "empty". The first four are followed by " as text" if they were spelled.
+
+    is_categorical_ : ndarray of bool of shape (`n_features_in_`,)
+        Which columns are encoded as unordered categories.
+
+    ignored_features_ : list of str
+        The columns that carry nothing: they are empty, constant, or like an ID have no
+        frequent category. A warning names them during fit.
 
     n_features_in_ : int
         Number of features seen during fit.
@@ -56,15 +84,39 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
     Examples
     --------
     >>> from skrbf.preprocessing import MixedEncoder
-    >>> X = [[20, "red"], [30, "blue"], [60, "red"]]
-    >>> MixedEncoder().fit_transform(X).round(2)
+    >>> X = [["$20", "red"], ["$30", "blue"], ["$60", "red"]]
+    >>> encoder = MixedEncoder()
+    >>> encoder.fit_transform(X).round(2)
     array([[0.  , 0.  , 0.71],
            [0.25, 0.71, 0.  ],
            [1.  , 0.  , 0.71]])
+    >>> encoder.inverse_transform([[0.5, 0.2, 0.5]])
+    array([[40.0, 'red']], dtype=object)
     """
 
-    def __init__(self, *, max_categories: int = 64) -> None:
+    _rules: ClassVar[dict[str, Rule]] = {
+        "max_categories": AUTO | integer(1),
+        "n_jobs": SHARED_RULES["n_jobs"],
+    }
+    _model_type = Encoding
+    verbose = False  # no step is long enough for a progress bar
+
+    kinds_ = FittedAttribute(lambda model: list(model.kinds))
+    is_categorical_ = FittedAttribute("is_categorical")
+    ignored_features_ = FittedAttribute(lambda model: list(model.ignored))
+    n_features_in_ = FittedAttribute("columns.n_features")
+    feature_names_in_ = FittedAttribute("columns.names")
+
+    def __init__(
+        self,
+        *,
+        max_categories: int | str = "auto",
+        categorical_features: Any = "from_dtype",
+        n_jobs: int | None = None,
+    ) -> None:
         self.max_categories = max_categories
+        self.categorical_features = categorical_features
+        self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Learn the kind, and the range or categories, of each column.
@@ -72,7 +124,7 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : {dataframe, array-like} of shape (n_samples, n_features)
-            A pandas or polars frame, or an array of any dtype.
+            A pandas, polars or Arrow table, a list of rows, or an array of any dtype.
 
         y : None
             Ignored.
@@ -82,42 +134,56 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
         self : object
             The fitted encoder.
         """
-        if not isinstance(self.max_categories, Integral) or self.max_categories < 1:
-            raise ValueError(f"max_categories must be a positive int, got {self.max_categories!r}.")
-        names, columns = split_columns(X)
-        kinds, encoders = [], []
-        for name, column in zip(names, columns, strict=True):
-            kind, encoder = self._fit_column(column, name)
-            kinds.append(kind)
-            encoders.append(encoder)
-
-        # Set the state last, so that a failed fit changes nothing.
-        validate_data(self, X, skip_check_array=True)
-        self.kinds_: list[str] = kinds
-        self._names: list[str] = names
-        self._encoders: list[Scale | OneHot] = encoders
+        self._fit(X)
         return self
 
-    def _fit_column(self, column: Any, name: str) -> tuple[str, "Scale | OneHot"]:
-        """Return the kind of one column, and a fitted encoder that suits it."""
-        kind, values = read_column(column, name)
-        dtype = column.dtype
-        if kind == "empty":
-            return kind, Scale(np.zeros(1))
-        if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
-            # The declared levels decide the kind, as some may not occur in the rows.
-            kind, levels = read_column(dtype.categories, name)
-            _, values = read_column(column, name, as_text=kind == "mixed")
-            return kind, Scale(values, levels)
-        if kind in ("text", "mixed") and not hasattr(dtype, "categories"):
-            # One "?" makes a CSV reader return a whole column as text, and dates come so.
-            distinct = np.array(list(dict.fromkeys(values[values == values])), object)
-            for parsed_kind in PARSERS if len(distinct) > self.max_categories else ():
-                if np.isfinite(parse_text(distinct, parsed_kind)).mean() >= _PARSED_SHARE:
-                    return parsed_kind, Scale(parse_text(values, parsed_kind))
-        if kind in ("text", "mixed") or hasattr(dtype, "categories"):
-            return kind, OneHot(values, self.max_categories)
-        return kind, Scale(values)
+    def fit_transform(self, X: ArrayLike, y: object = None) -> NDArray[np.float64]:
+        """Fit to a table and encode it, reading it once.
+
+        Parameters
+        ----------
+        X : {dataframe, array-like} of shape (n_samples, n_features)
+            A pandas, polars or Arrow table, a list of rows, or an array of any dtype.
+
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        X_out : ndarray of shape (n_samples, n_features_out)
+            Dense, finite float64 features.
+        """
+        model, cells = self._fit(X)
+        if model.width == cells.shape[1] and cells.size > 2 * CACHE_ITEMS:
+            del cells  # they would double the memory, so read the table again in blocks
+            return _encode_blocks(model, as_table(X), self._workers)
+        features = np.zeros((len(cells), model.width))
+        model.encode(cells, features, self._workers)
+        return features
+
+    def _fit(self, X: ArrayLike) -> tuple[Encoding, NDArray[np.float64]]:
+        self._check_parameters()
+        table = as_table(X)
+        columns = Columns.of(table, type(self).__name__)
+        schema, cells = Schema.infer(table, self.categorical_features, order="F")
+        model, merged_shares = fit_encoding(
+            columns, schema, cells, self.max_categories, self._workers
+        )
+        if model.ignored:
+            warnings.warn(
+                f"The columns {list(model.ignored)} carry nothing: each is empty, constant, or "
+                "like an ID has no frequent category. Drop them to silence this warning.",
+                stacklevel=3,
+            )
+        for name, share in merged_shares.items():
+            if share > _NOTABLE_SHARE and self.max_categories == "auto":
+                warnings.warn(
+                    f"In column {name!r}, {share:.0%} of the rows have categories too rare to "
+                    "keep, and are encoded alike. Set `max_categories` to choose the limit.",
+                    stacklevel=3,
+                )
+        self._model = model
+        return model, cells
 
     def transform(self, X: ArrayLike) -> NDArray[np.float64]:
         """Encode a table.
@@ -125,46 +191,39 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
         Parameters
         ----------
         X : {dataframe, array-like} of shape (n_samples, n_features)
-            The columns seen during fit, in the same order and of the same kinds.
+            The columns seen during fit, in the same order. Their dtypes may differ.
 
         Returns
         -------
         X_out : ndarray of shape (n_samples, n_features_out)
             Dense, finite float64 features.
         """
-        check_is_fitted(self)
-        names, columns = split_columns(X)
-        # scikit-learn's own check names no column, and skips integer labels.
-        if names != self._names and sorted(names) == sorted(self._names):
-            moved = [a for a, b in zip(names, self._names, strict=True) if a != b]
-            raise ValueError(
-                "The feature names should match those that were passed during fit.\n"
-                "Feature names must be in the same order as they were in fit.\n"
-                f"These columns have moved: {moved}."
-            )
-        validate_data(self, X, skip_check_array=True, reset=False)
+        model, table = self._fitted(), as_table(X)
+        _refuse_moved_columns(column_names(table), model.schema.names)
+        model.columns.verify(table)
+        return _encode_blocks(model, table, self._workers)
 
-        blocks = []
-        for name, column, expected, encoder in zip(
-            self._names, columns, self.kinds_, self._encoders, strict=True
-        ):
-            if expected == "empty":
-                blocks.append(np.zeros((len(column), 1)))
-                continue
-            kind, values = read_column(column, name, as_text=expected == "mixed")
-            if expected in PARSERS and kind in ("text", "mixed", expected.split()[0]):
-                values = parse_text(values, expected)
-            elif kind == "number" and isinstance(encoder, OneHot) and encoder.by_number:
-                # A reader turns "10001" into a number when no other cell has a letter.
-                known = (encoder.by_number.get(number, number) for number in values.tolist())
-                values = np.array([str(v) if v == v else np.nan for v in known], object)
-            elif kind not in (expected, "empty"):
-                raise ValueError(
-                    f"Column {name!r} holds {kind} values, but it held {expected} "
-                    "values during fit. Give it the dtype that it had then."
-                )
-            blocks.append(encoder.transform(values))
-        return np.hstack(blocks)
+    def inverse_transform(self, X: ArrayLike) -> NDArray:
+        """Turn features, such as cluster centres, back into the table's units and names.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features_out)
+            Encoded rows, or means of them.
+
+        Returns
+        -------
+        X_original : ndarray of shape (n_samples, n_features)
+            Of objects, unless every column holds numbers. A mean of rows gets their most
+            common category and their nearest ordered one. Dates are naive, in UTC. A
+            missing number is NaN; any other missing cell, or rare category, is None.
+        """
+        model, features = self._fitted(), check_array(X, dtype=np.float64, input_name="X")
+        if features.shape[1] != model.width:
+            raise ValueError(
+                f"X has {features.shape[1]} features, but this encoder makes {model.width}."
+            )
+        return model.schema.restore(model.decode(features))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray:
         """Get output feature names for transformation.
@@ -180,14 +239,34 @@ class MixedEncoder(TransformerMixin, BaseEstimator):
             Names such as "age", "age__missing" and "city=Oslo".
         """
         names = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
-        pairs = zip(names, self._encoders, strict=True)
-        return np.array(
-            [f"{name}{suffix}" for name, enc in pairs for suffix in enc.suffixes],
-            dtype=object,
-        )
+        suffixes = self._fitted().suffixes
+        names = [f"{name}{end}" for column, name in enumerate(names) for end in suffixes(column)]
+        return np.array(names, dtype=object)
+
+    def _from_format_1(self, state: State) -> State:
+        return from_format_1(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = False
         tags.input_tags.string = True
         return tags
+
+
+def _encode_blocks(model: Encoding, table: Any, workers: Workers) -> NDArray[np.float64]:
+    features = np.zeros((len(table), model.width))
+    for rows, block in row_blocks(table):
+        model.encode(model.schema.read(block, order="F"), features[rows], workers)
+    return features
+
+
+def _refuse_moved_columns(names: list[str], expected: list[str]) -> None:
+    """scikit-learn's own check names no column, and skips integer labels."""
+    if names != expected and sorted(names) == sorted(expected):
+        moved = [name for name, other in zip(names, expected, strict=True) if name != other]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            f"These columns have moved: {moved}."
+        )

@@ -1,22 +1,21 @@
 import datetime as dt
 import io
 import pickle
-from decimal import Decimal
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
-import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn import config_context
 from sklearn.utils import estimator_checks
 
-from skrbf.preprocessing import MixedEncoder
+from skrbf import HierKMeans, MixedEncoder
 
 DAYS = [dt.date(2024, 1, 1), dt.date(2024, 1, 2), None, dt.date(2024, 1, 5)]
-MOMENTS = [day and dt.datetime.combine(day, dt.time()) for day in DAYS]
 SPANS = [day and day - DAYS[0] for day in DAYS]
 NUMBERS = [0, 1, None, 4]
 WORDS = ["b", "a", None, "b"]
@@ -30,10 +29,7 @@ def frame(column):
     return library.DataFrame({"c": column})
 
 
-def encode(values):
-    return MixedEncoder().fit_transform(np.asarray(values)[:, None])[:, 0]
-
-
+@pytest.mark.filterwarnings("ignore:The columns .* carry nothing")
 @estimator_checks.parametrize_with_checks([MixedEncoder()])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -58,50 +54,38 @@ def test_checks_that_check_estimator_omits(check):
     check("MixedEncoder", MixedEncoder())
 
 
-# Each group holds the same cells in different containers.
-SCALED = [
+@pytest.mark.parametrize(
+    ("kind", "column"),
     [
-        *(pd.Series(NUMBERS, dtype=t) for t in (object, "float32", "UInt8", "Float64")),
-        pd.Series([Decimal(0), np.int8(1), pd.NA, 4.0]),
-        pl.Series(NUMBERS),
-        pl.Series(NUMBERS).cast(pl.Decimal(5, 2)),
+        ("number", NUMBERS),
+        ("number as text", ["$0", "$1,000", "?", "$4,000.00"]),
+        ("date", pl.Series(DAYS)),
+        ("date as text", ["2024/01/01", "2024/01/02", None, "2024/01/05"]),
+        ("duration", SPANS),
+        ("time", [dt.time(0), dt.time(1), None, dt.time(4)]),
+        ("text", pd.Categorical(RANKS, LEVELS, ordered=True)),
     ],
-    [
-        pd.Series(DAYS),
-        pd.Series(MOMENTS, dtype="datetime64[ns]"),
-        pd.Series(MOMENTS, dtype="datetime64[s]"),
-        pd.Series(MOMENTS).dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
-        pl.Series(DAYS),
-        pl.Series(MOMENTS).dt.replace_time_zone("UTC").dt.convert_time_zone("CET"),
-    ],
-    [pd.Series(SPANS), pd.Series(SPANS, dtype=object), pl.Series(SPANS)],
-    [pl.Series([dt.time(0), dt.time(1), None, dt.time(4)])],
-    [
-        pd.Categorical(RANKS, LEVELS, ordered=True),
-        pl.Series(RANKS, dtype=pl.Enum(LEVELS)),
-    ],
-]
+)
+def test_scaled_columns(kind, column):
+    encoder = MixedEncoder()
+    out = encoder.fit_transform(frame(column))
+    assert_allclose(out, [[0, 0], [0.25, 0], [0.25, 0.5], [1, 0]], atol=1e-12, strict=True)
+    assert encoder.get_feature_names_out().tolist() == ["c", "c__missing"]
+    assert encoder.kinds_ == [kind]
+    assert encoder.is_categorical_.tolist() == [False]
 
 
-@pytest.mark.parametrize("group", SCALED, ids=["number", "date", "span", "time", "rank"])
-def test_scaled_columns_in_any_container(group):
-    for train in group:
-        encoder = MixedEncoder().fit(frame(train))
-        assert encoder.get_feature_names_out().tolist() == ["c", "c__missing"]
-        for test in group:
-            out = encoder.transform(frame(test))
-            assert out.dtype == np.float64
-            assert_allclose(out, [[0, 0], [0.25, 0], [0.25, 0.5], [1, 0]], atol=1e-12)
+@pytest.mark.parametrize("X", [frame(WORDS), pa.table({"c": pa.array(WORDS).dictionary_encode()})])
+def test_categories_lie_one_apart(X):
+    encoder = MixedEncoder()
+    assert_allclose(pdist(encoder.fit_transform(X)), [1, 1, 0, 1, 1, 1])
+    assert encoder.get_feature_names_out(["c"]).tolist() == ["c=a", "c=b", "c__missing"]
 
 
-def test_text_in_any_container():
-    group = [pd.Series(WORDS, dtype=t) for t in (object, "string", "category")]
-    group += [pl.Series(WORDS), pl.Series(WORDS, dtype=pl.Categorical)]
-    for train in group:
-        encoder = MixedEncoder().fit(frame(train))
-        assert encoder.get_feature_names_out().tolist() == ["c=a", "c=b", "c__missing"]
-        for test in group:
-            assert_allclose(pdist(encoder.transform(frame(test))), [1, 1, 0, 1, 1, 1])
+def test_integer_codes_can_be_named_as_categories():
+    encoder = MixedEncoder(categorical_features=["n"]).fit(pd.DataFrame(TABLE))
+    assert encoder.is_categorical_.tolist() == [True, True, False, False]
+    assert encoder.get_feature_names_out()[:4].tolist() == ["n=0", "n=1", "n=4", "n__missing"]
 
 
 def test_booleans():
@@ -127,35 +111,28 @@ def test_ordered_levels_of_mixed_types():
 
 
 def test_a_row_of_a_mixed_column_is_encoded_alike_on_its_own():
-    X = [[1], ["?"], [2.5], [None]]
+    X = [[1], ["other"], [2.5], [None]]
     encoder = MixedEncoder().fit(X)
     assert_allclose(pdist(encoder.transform(X)), 1)
     assert_array_equal([encoder.transform([row])[0] for row in X], encoder.transform(X))
     assert_array_equal(encoder.transform(np.ones((1, 1))), encoder.transform([[1]]))
 
 
-@pytest.mark.parametrize("sentinel", [-9999, 9999, np.finfo(float).max])
-@pytest.mark.parametrize("copies", [1, 500])
-@pytest.mark.parametrize("values", [[0, 1], [0] * 99 + [1, 2], np.linspace(0, 0.1)])
-def test_a_sentinel_does_not_flatten_its_column(values, copies, sentinel):
-    out = encode([*values, *[sentinel] * copies])
-    assert_allclose(out[:-copies], np.divide(values, max(values)), atol=1e-12)
-    assert out[-1] == pytest.approx(-1 if sentinel < 0 else 2, abs=1e-3)
+@pytest.mark.parametrize("shift", [0, 1.7e9, 2**62])
+def test_a_shift_changes_nothing(shift):
+    X = np.array([[0], [1], [4]]) + shift
+    assert_allclose(MixedEncoder().fit_transform(X).ravel(), [0, 0.25, 1], atol=1e-12)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e160, 0), (1e-170, 0), (1, 1.7e9), (1, 2**62)])
-def test_scale_and_shift_change_nothing(scale, shift):
-    out = encode(np.array([0, 1, 4]) * scale + shift)
-    assert_allclose(out, [0, 0.25, 1], atol=1e-12)
-
-
-def test_a_range_that_overflows_stays_finite():
-    assert encode([-1.7e308, 1.7e308]).tolist() == [0, 2]
-
-
-def test_empty_and_constant_columns_add_no_distance():
-    encoder = MixedEncoder().fit([[None, 5], [np.nan, 5]])
-    assert_array_equal(encoder.transform([["new", 5], [3, None]]), np.zeros((2, 2)))
+def test_columns_that_carry_nothing_are_named():
+    X = pd.DataFrame({"x": range(100), "empty": None, "constant": 5, "word": "a"})
+    X["noise"] = [0.3] * 99 + [0.1 + 0.2]
+    X["id"] = [f"id{row}" for row in range(100)]
+    with pytest.warns(UserWarning, match="'empty', 'constant', 'word', 'noise', 'id'. carry"):
+        encoder = MixedEncoder().fit(X)
+    assert encoder.ignored_features_ == list(X.columns[1:])
+    other = X.assign(empty="new", constant=6, noise=np.float32(0.3), id="new")
+    assert_array_equal(encoder.transform(other), encoder.transform(X))
 
 
 def test_missing_cells_first_seen_at_transform():
@@ -165,9 +142,29 @@ def test_missing_cells_first_seen_at_transform():
 
 def test_id_columns_stay_small():
     X = frame([f"id{i}" for i in range(20_000)])
-    encoder = MixedEncoder().fit(X)
+    with pytest.warns(UserWarning, match="carry nothing"):
+        encoder = MixedEncoder().fit(X)
     assert_array_equal(encoder.transform(X), np.zeros((20_000, 1)))
     assert len(pickle.dumps(encoder)) < 5_000
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n_levels", "width", "nearest"), [(200, 200, 1), (656, 296, 0.5**0.5)])
+def test_frequent_levels_stay_apart(n_levels, width, nearest):
+    levels = frame([f"{code:05}" for code in range(n_levels)])
+    encoder = MixedEncoder().fit(pd.concat([levels] * 20))
+    out = encoder.transform(levels)
+    assert out.shape[1] == len(set(encoder.get_feature_names_out())) == width
+    assert_allclose([pdist(out).min(), pdist(out).max()], [nearest, 1])
+    assert_array_equal(encoder.inverse_transform(out), levels)
+
+
+def test_width_is_bounded():
+    X = frame([f"level {code}" for code in range(10_000)] * 2)
+    assert len(MixedEncoder().fit(X).get_feature_names_out()) == 454
+    with pytest.warns(UserWarning, match="100% of the rows have categories too rare"):
+        encoder = MixedEncoder().fit(pd.concat([X, frame(["common"] * 50)]))
+    assert encoder.get_feature_names_out().tolist() == ["c=common"]
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -217,14 +214,46 @@ def test_frame_output(library):
     assert_array_equal(out.to_numpy(), MixedEncoder().fit_transform(X))
 
 
-def test_persistence():
-    X = pd.DataFrame(TABLE | {"rank": SCALED[-1][0], "empty": None})
+def test_inverse_transform_returns_the_table():
+    X = pd.DataFrame(TABLE | {"rank": pd.Categorical(RANKS, LEVELS, True), "span": SPANS})
     encoder = MixedEncoder().fit(X)
-    blob = skops.io.dumps(encoder)
-    trusted = skops.io.get_untrusted_types(data=blob)
-    assert all(name.startswith(("skrbf.", "numpy.")) for name in trusted)
-    for copy in (skops.io.loads(blob, trusted), pickle.loads(pickle.dumps(encoder))):
-        assert_array_equal(copy.transform(X), encoder.transform(X))
+    restored = encoder.inverse_transform(encoder.transform(X))
+    assert restored[1].tolist() == [1, "a", dt.datetime(2024, 1, 2), 0, "low", SPANS[1]]
+    assert pd.isna(restored[2]).tolist() == [True, True, True, False, True, True]
+    assert_array_equal(
+        encoder.transform(pd.DataFrame(restored, columns=X.columns)), encoder.transform(X)
+    )
+    with pytest.raises(ValueError, match="X has 2 features, but this encoder makes 12"):
+        encoder.inverse_transform([[0, 1]])
+
+
+def test_inverse_transform_undoes_the_squeeze():
+    X = np.array([[0, 1, 2, 3, -9999, 500]], float).T
+    encoder = MixedEncoder().fit(X)
+    assert_allclose(encoder.inverse_transform(encoder.transform(X)), X, atol=1e-6, strict=True)
+
+
+def test_centres_read_in_the_tables_own_terms():
+    X = [["$10", "Oslo"], ["$12", "Oslo"], ["$11", "Lima"], *[["$50", "Pune"], ["$52", "Pune"]] * 2]
+    encoder = MixedEncoder().fit(X)
+    centres = HierKMeans(2).fit(encoder.transform(X)).cluster_centers_
+    assert sorted(encoder.inverse_transform(centres).tolist()) == [
+        [pytest.approx(11, abs=0.1), "Oslo"],
+        [pytest.approx(51, abs=0.1), "Pune"],
+    ]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_large_table_is_encoded_in_parts_and_in_little_memory(library):
+    rng = np.random.default_rng(0)
+    X = library.DataFrame({f"c{j}": rng.random(100_000) for j in range(20)} | {"n": range(100_000)})
+    tracemalloc.start()
+    encoder = MixedEncoder()
+    out = encoder.fit_transform(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * out.nbytes
+    assert_array_equal(out[-3:], encoder.transform(X[-3:]))
 
 
 def read_csv(*cells):

@@ -1,0 +1,63 @@
+"""Which values of a numeric column set its range."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skrbf import MixedEncoder
+
+
+def encode(values, queries=None):
+    encoder = MixedEncoder().fit(np.asarray(values)[:, None])
+    return encoder.transform(np.asarray(values if queries is None else queries)[:, None])[:, 0]
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 9999, np.finfo(float).max])
+@pytest.mark.parametrize("copies", [1, 500])
+@pytest.mark.parametrize("values", [[0, 1], [0] * 99 + [1, 2], np.linspace(0, 0.1)])
+def test_a_sentinel_does_not_flatten_its_column(values, copies, sentinel):
+    out = encode([*values, *[sentinel] * copies])
+    assert_allclose(out[:-copies], np.divide(values, max(values)), atol=1e-12)
+    assert out[-1] == pytest.approx(-1 if sentinel < 0 else 2, abs=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e160, 0), (1e-170, 0), (0.25, 1e6), (1, 1.7e15)])
+def test_scale_and_shift_change_nothing(scale, shift):
+    assert_allclose(encode(np.array([0, 1, 4]) * scale + shift), [0, 0.25, 1], atol=1e-12)
+
+
+def test_a_range_that_overflows_stays_finite():
+    assert encode([-1.7e308, 1.7e308]).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("noisy", [0.1 + 0.2, np.float32(0.3)])
+@pytest.mark.parametrize("counts", [(10, 10, 10), (500, 1, 1)])
+def test_values_that_differ_by_rounding_are_one(noisy, counts):
+    values = [*np.repeat([0.3, 0.6, 0.9], counts), noisy]
+    assert_allclose(encode(values, [0.3, 0.6, 0.9, noisy]), [0, 0.5, 1, 0], atol=1e-7)
+
+
+def test_a_zero_that_cancellation_missed():
+    values = [0, 0.3, 0.6] * 10 + [0.1 + 0.2 - 0.3]
+    assert_allclose(encode(values)[:3], [0, 0.5, 1], atol=1e-12)
+
+
+@pytest.mark.parametrize("counts", [(25, 25, 25, 25), (28, 26, 22, 24), (22, 24, 28, 26)])
+def test_two_close_levels_do_not_flatten_the_others(counts):
+    assert_allclose(encode(np.repeat([0, 0.01, 5, 10], counts), [5, 10]), [0.5, 1])
+
+
+@pytest.mark.parametrize("counts", [(45, 45, 3, 3, 4), (80, 5, 5, 5, 5), (30, 30, 13, 13, 14)])
+def test_codes_do_not_flatten_the_answers(counts):
+    assert_allclose(encode(np.repeat([1, 2, 97, 98, 99], counts), [1, 2]), [0, 1])
+
+
+def test_frequent_codes_do_not_flatten_a_measurement():
+    values = [*range(20, 60), *np.repeat([997, 998, 999], [50, 5, 5])]
+    assert_allclose(encode(values, [20, 59]), [0, 1])
+
+
+def test_a_majority_of_zeros_does_not_flatten_the_amounts():
+    amounts = np.random.default_rng(0).lognormal(5, 2, 150)
+    low, high = encode([*amounts, *[0] * 850], np.quantile(amounts, [0.25, 0.75]))
+    assert 0 < low < 0.1 < 0.4 < high <= 1
