@@ -23,7 +23,8 @@ INDICATOR_HEIGHT = 0.5  # a missing number differs from the median by half the r
 
 _FENCE = 6  # median deviations (4 sigma if normal), beyond which values do not set the range
 _LEVEL_SHARE = 0.02  # of the rows, from which a value counts as a level of its column
-_FLAT = 0.05  # of the range: closer values hardly count as different in a distance
+_FLAT = 0.02  # of the range: closer values hardly count as different in a distance
+_TOLERATED_FLATTENING = 0.25  # a normal column has 0.1, and gains nothing from a narrower range
 _FEW_VALUES = 64  # among more, a few that differ by rounding cannot set the range
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 4e-15, 2.5e-7  # relative: what a short sum may be off by
 _LARGEST = 1e300  # leaves room to multiply and add without overflow
@@ -107,19 +108,20 @@ def _fenced(values: Doubles, center: float, unit: float) -> Scale:
 
 
 @helper
-def _flattening(sample: Doubles, scale: Scale) -> int:
-    """Count the pairs of sorted rows whose values differ but whose features hardly do."""
-    n_pairs = first_above = first_far = 0
+def _flattening(sample: Doubles, scale: Scale) -> float:
+    """Among pairs of sorted rows that differ, return the share whose features hardly do."""
+    n_differing = n_flat = first_above = first_far = 0
     for value in sample:
         feature = _apply(scale, value)
         while first_above < len(sample) and sample[first_above] <= value:
             first_above += 1
         while first_far < len(sample) and _apply(scale, sample[first_far]) <= feature + _FLAT:
             first_far += 1
-        # Inside the range, values that land close together at least were close, by its measure.
+        # Squeezed rows count double: inside the range, rows that land close at least were close.
         is_squeezed = abs(feature - 0.5) > 0.5 + _FLAT
-        n_pairs += (first_far - first_above) * (1 + is_squeezed)
-    return n_pairs
+        n_flat += (first_far - first_above) * (1 + is_squeezed)
+        n_differing += len(sample) - first_above
+    return n_flat / max(n_differing, 1)
 
 
 @helper
@@ -142,9 +144,9 @@ def _choose_scale(values: Doubles, sample: Doubles) -> Scale:
     for at in range(len(sample) - reach):
         if sample[at] == sample[at + reach] != center:
             next_level = min(next_level, abs(sample[at] - center))
-    if next_level == np.inf:
-        return best
     least = _flattening(sample, best)
+    if next_level == np.inf or least < _TOLERATED_FLATTENING:
+        return best
     by_rows = max(_deviation(sample, center, middle), next_level)
     for unit in (by_rows, max(center - values[0], values[-1] - center)):
         scale = _fenced(values, center, unit)

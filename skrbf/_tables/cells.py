@@ -11,6 +11,8 @@ EPOCH = dt.datetime(1970, 1, 1)
 TIME_KINDS = {"M": "date", "m": "duration"}  # by the kind of a NumPy dtype
 
 _NUMPY_EPOCH, _SECOND = np.datetime64(0, "s"), np.timedelta64(1, "s")
+_FIRST_SECOND = (dt.datetime.min - EPOCH).total_seconds()
+_LAST_SECOND = (dt.datetime.max - EPOCH).total_seconds() - 1
 _EMPTY = ("empty", np.nan)
 
 
@@ -70,7 +72,8 @@ def seconds(times: Any) -> Any:
 
 def from_seconds(kind: str, value: float) -> dt.datetime | dt.timedelta | dt.time:
     """Undo `classify` for a date (which comes back naive, in UTC), a duration or a time."""
-    span = dt.timedelta(seconds=value)
     if kind == "duration":
-        return span
+        return dt.timedelta(seconds=value)
+    # Rounding can push a sentinel such as 9999-12-31 past the end of the calendar.
+    span = dt.timedelta(seconds=min(max(value, _FIRST_SECOND), _LAST_SECOND))
     return EPOCH + span if kind == "date" else (EPOCH + span).time()

@@ -14,7 +14,7 @@ from .cells import TIME_KINDS, classify, from_seconds, seconds
 from .containers import RawColumn
 from .inference import infer_spelling, informative
 from .levels import Level, as_level, loose_key, sorted_levels
-from .spelling import NOTATIONS, has_digit, is_placeholder, parse, parse_standard, unit_of
+from .spelling import NOTATIONS, has_digit, is_placeholder, parse, parse_standard, tidy, unit_of
 
 UNSEEN = -1  # the code of a level that training did not have
 
@@ -121,7 +121,7 @@ class Column(Record):
         if self.kind in ("category", "rank"):
             return self._read_level(cell, kind, value)
         if kind == "text":
-            return self._read_text(value.strip())
+            return self._read_text(tidy(value))
         if kind != self.kind:
             raise self._refusal(cell)
         # Python's integers subtract exactly.
@@ -155,19 +155,20 @@ class Column(Record):
     def _read_level(self, cell: Any, kind: str, value: Any) -> float:
         if value in self._codes:
             return self._codes[value]
-        if kind != "text":
+        unseen = UNSEEN if self.kind == "category" else np.nan
+        if kind == "text" and self.notation == "exact":
+            return unseen
+        if self.levels:
             level = as_level(cell)
-            if (code := self._codes.get(level, self._codes.get(str(level)))) is not None:
-                return code
-        if kind != "text" or self.notation != "exact":
-            code = self._loose_codes.get(loose_key(cell)) if self.levels else None
+            code = self._codes.get(level, self._codes.get(str(level)))
+            code = self._loose_codes.get(loose_key(cell)) if code is None else code
             if code is not None:
                 return code
-            if kind == "text" and is_placeholder(value):
-                return np.nan
-        if kind != "text" and self.has_only_words:
+        if kind == "text":
+            return np.nan if is_placeholder(value) else unseen
+        if self.has_only_words:
             raise self._refusal(cell)
-        return UNSEEN if self.kind == "category" else np.nan
+        return unseen
 
     @cached_property
     def _codes(self) -> dict[Level, int]:

@@ -11,10 +11,12 @@ from .spelling import (
     NOTATIONS,
     has_digit,
     is_code,
+    is_currency,
     is_placeholder,
     may_be_year_first,
     parse,
     parse_standard,
+    tidy,
     unit_of,
 )
 
@@ -44,7 +46,7 @@ class Spelling(NamedTuple):
 def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -> Spelling | None:
     """Return how the column spells values of this kind, or None if it does not.
 
-    `texts` are its distinct stripped texts, less the placeholders for missing cells.
+    `texts` are its distinct tidied texts, less the placeholders for missing cells.
     Besides them, it has `n_typed` distinct values that already are of this kind.
     """
     n_values = len(texts) + n_typed
@@ -60,17 +62,19 @@ def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -
             if len(strays) > most_strays:
                 return None
 
-    units = []
+    unit = ""
     if kind == "number":
-        units = sorted(set(map(unit_of, values)) - {""})
+        # Zero is the same in any unit.
+        units = {unit_of(text) for text, value in values.items() if value != 0}
         # Several words beside the numbers, as in addresses, are no unit.
-        if any(map(is_code, values)) or (len(units) > 1 and any(map(str.isalpha, units))):
+        if any(map(is_code, values)) or sum(u.isalpha() and not is_currency(u) for u in units) > 1:
             return None
-    if len(units) > 1:
-        raise _two_ways(name, kind, f"it mixes the units {units}")
+        unit = max(units, default="")
+        # Beside "$5", a bare 5 is dollars. Beside "5%" or "5 k", it could be either.
+        if len(units - {""} if is_currency(unit) else units) > 1:
+            raise _two_ways(name, kind, f"it mixes the units {sorted(units)}")
     if garbled := sorted(filter(has_digit, strays)):
         raise _two_ways(name, kind, f"it holds {kind}s, but also {garbled[:3]}")
-    unit = units[0] if units else ""
     notation = _choose_notation(name, kind, values, unit)
     if notation == "day first" and may_be_year_first(values):
         raise _two_ways(name, kind, f"{min(values)!r} may start with the day or the year")
@@ -105,7 +109,7 @@ def _choose_notation(name: str, kind: str, values: dict[str, float | None], unit
         return first if kind == "number" else ""
     example = min(differing)
     # Three decimals are implausible in money, and beside numbers that have none.
-    if kind == "number" and (len(differing) < len(values) or not (unit in "%" or unit.islower())):
+    if kind == "number" and (len(differing) < len(values) or is_currency(unit)):
         return first if "," in example else second
     raise _two_ways(name, kind, f"{example!r} may be written {first} or {second}")
 
@@ -115,5 +119,5 @@ def _two_ways(name: str, kind: str, reason: str) -> ValueError:
 
 
 def informative(texts: Collection[str]) -> set[str]:
-    """Return the distinct stripped texts that are no placeholders."""
-    return {text.strip() for text in texts if not is_placeholder(text)}
+    """Return the distinct tidied texts that are no placeholders."""
+    return {tidy(text) for text in texts if not is_placeholder(text)}

@@ -1,12 +1,13 @@
 """The levels of a category: what counts as one level, and what as another spelling of it."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .cells import classify, from_seconds
-from .spelling import BOOLEANS, parse_standard
+from .spelling import BOOLEANS, parse_standard, tidy
 
 Level = str | float
 
@@ -17,7 +18,9 @@ _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 def as_level(cell: Any) -> Level:
     """Return a cell as text or a number, which can be saved and sorted."""
     kind, value = classify(cell)
-    if kind == "text" or isinstance(value, int):
+    if kind == "text":  # an accent may be stored with its letter or after it
+        return unicodedata.normalize("NFC", value)
+    if isinstance(value, int):
         return value
     if kind in ("date", "duration", "time"):
         return str(from_seconds(kind, value))
@@ -28,7 +31,7 @@ def as_level(cell: Any) -> Level:
 
 def sorted_levels(cells: Iterable[Any]) -> tuple[Level, ...]:
     """Return the levels among the cells: all numbers, or else all text, so 71 is "71"."""
-    levels = {cell if type(cell) is str else as_level(cell) for cell in cells}
+    levels = set(map(as_level, cells))
     present = [level for level in levels if level == level and str(level).strip()]
     if any(isinstance(level, str) for level in present):
         return tuple(sorted(set(map(str, present))))
@@ -43,7 +46,7 @@ def loose_key(cell: Any) -> Level:
     """
     kind, value = classify(cell)
     if kind == "text":
-        text = value.strip().casefold()
+        text = unicodedata.normalize("NFC", tidy(value)).casefold()
         if text.isdecimal():
             return int(text)
         readings = BOOLEANS.get(text), parse_standard(text, "number"), parse_standard(value, "date")

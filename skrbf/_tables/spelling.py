@@ -20,6 +20,9 @@ NOTATIONS = {
     "time": ("clock",),
 }
 
+_LONGEST = 64  # characters of a number or a date; prose is not worth searching
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+
 # How people, spreadsheets and databases write that there is no value.
 _PLACEHOLDER = re.compile(
     r"[\W_]*|#?n[/.]?a\.?|<na>|nan|nat|null|none|missing|unknown|\\n|#\S+[!?]|0000-00-00.*",
@@ -32,7 +35,7 @@ _CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF"
 _AMOUNT = re.compile(
     rf"(?P<sign>[-+\u2212(]?)\s*(?P<prefix>{_CURRENCY})?\s*(?P<inner_sign>[-\u2212(]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?)"
-    rf"\)?(?:\s*(?P<symbol>%|{_CURRENCY})|\s+(?P<word>[^\W\d]+))?\)?"
+    rf"(?P<last_sign>-?)\)?(?:\s*(?P<symbol>%|{_CURRENCY})|\s+(?P<word>[^\W\d]+))?\)?"
 )
 _DIGITS = {
     notation: re.compile(
@@ -58,12 +61,21 @@ _MONTH_NAME = re.compile(
 )
 
 
+def tidy(text: str) -> str:
+    """Strip text, and turn the full-width characters of East Asian keyboards into ASCII."""
+    return (text if text.isascii() else text.translate(_FULL_WIDTH)).strip()
+
+
 def is_placeholder(text: str) -> bool:
-    return _PLACEHOLDER.fullmatch(text.strip()) is not None
+    return _PLACEHOLDER.fullmatch(tidy(text)) is not None
 
 
 def is_code(text: str) -> bool:
     return _CODE.fullmatch(text) is not None
+
+
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(_CURRENCY, unit) is not None
 
 
 def may_be_year_first(texts: Iterable[str]) -> bool:
@@ -78,7 +90,9 @@ def has_digit(text: str) -> bool:
 
 
 def parse(text: str, kind: str, notation: str) -> float | None:
-    """Read stripped text as a number, or as the seconds of a date or a time of day."""
+    """Read tidied text as a number, or as the seconds of a date or a time of day."""
+    if len(text) > _LONGEST:
+        return None
     if kind == "number":
         return _parse_number(text, notation)
     if kind == "date":
@@ -116,7 +130,8 @@ def _parse_number(text: str, notation: str) -> float | None:
         return None
     whole, fraction, exponent = digits.groups("")
     number = float(f"{''.join(filter(str.isdigit, whole))}.{fraction}{exponent}")
-    return number if amount["sign"] in "+" and not amount["inner_sign"] else -number
+    is_negative = amount["sign"].strip("+") or amount["inner_sign"] or amount["last_sign"]
+    return -number if is_negative else number
 
 
 def _parse_date(text: str, notation: str) -> float | None:

@@ -64,7 +64,7 @@ def _fit_numbers(column: Column, cells: Floats) -> _Fitted:
     rows = np.sort(cells)
     rows = rows[: rows.searchsorted(math.nan)]
     if not len(rows):
-        return _Fitted(column)
+        return _Fitted(Column(name=column.name, kind="empty"))
     scale = np.empty_like(IGNORING_SCALE)
     if column.kind == "rank":  # the declared levels set the range, whether or not they occur
         gain = 1 / max(len(column.levels) - 1, 1)

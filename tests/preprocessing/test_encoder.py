@@ -233,6 +233,17 @@ def test_inverse_transform_undoes_the_squeeze():
     assert_allclose(encoder.inverse_transform(encoder.transform(X)), X, atol=1e-6, strict=True)
 
 
+def test_inverse_transform_stays_within_the_calendar():
+    encoder = MixedEncoder().fit(frame(DAYS))
+    assert [day.year for day in encoder.inverse_transform([[-1, 0], [2, 0]]).ravel()] == [1, 9999]
+
+
+def test_the_thread_count_changes_nothing():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.lognormal(size=50_000), "word": rng.choice(LEVELS, 50_000)})
+    assert_array_equal(*(MixedEncoder(n_jobs=n).fit_transform(X) for n in (1, 3)))
+
+
 def test_centres_read_in_the_tables_own_terms():
     X = [["$10", "Oslo"], ["$12", "Oslo"], ["$11", "Lima"], *[["$50", "Pune"], ["$52", "Pune"]] * 2]
     encoder = MixedEncoder().fit(X)

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from skrbf import MixedEncoder
@@ -24,6 +26,19 @@ def test_a_sentinel_does_not_flatten_its_column(values, copies, sentinel):
 @pytest.mark.parametrize(("scale", "shift"), [(1e160, 0), (1e-170, 0), (0.25, 1e6), (1, 1.7e15)])
 def test_scale_and_shift_change_nothing(scale, shift):
     assert_allclose(encode(np.array([0, 1, 4]) * scale + shift), [0, 0.25, 1], atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The columns .* carry nothing")
+@settings(max_examples=300)
+@given(
+    st.dictionaries(
+        st.floats(allow_nan=False, allow_infinity=False), st.integers(1, 200), min_size=1
+    )
+)
+def test_any_column_keeps_its_order_within_the_bounds(counts):
+    out = encode(np.repeat([*counts], [*counts.values()]), sorted(counts))
+    assert -1 <= out[0] <= out[-1] <= 2
+    assert (np.diff(out) >= -1e-15).all()
 
 
 def test_a_range_that_overflows_stays_finite():
@@ -61,3 +76,10 @@ def test_a_majority_of_zeros_does_not_flatten_the_amounts():
     amounts = np.random.default_rng(0).lognormal(5, 2, 150)
     low, high = encode([*amounts, *[0] * 850], np.quantile(amounts, [0.25, 0.75]))
     assert 0 < low < 0.1 < 0.4 < high <= 1
+
+
+def test_a_bell_of_rounded_values_keeps_the_range_of_its_distinct_values():
+    values = np.repeat(
+        np.arange(-8, 9), [1, 1, 1, 2, 5, 20, 60, 200, 400, 200, 60, 20, 5, 2, 1, 1, 1]
+    )
+    assert_allclose(encode(values, [-8, 8]), [0, 1])

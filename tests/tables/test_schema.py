@@ -108,7 +108,16 @@ GROUPS = {
         pd.Categorical(NUMBERS),
         *in_arrow(pa.array(NUMBERS).dictionary_encode()),
     ),
-    "empty": ([NAN] * 4, [None] * 4, [NAN] * 4, [""] * 4, pl.Series([None] * 4), pa.nulls(4)),
+    "empty": (
+        [NAN] * 4,
+        [None] * 4,
+        [NAN] * 4,
+        [""] * 4,
+        pl.Series([None] * 4),
+        pl.Series([None] * 4, dtype=pl.String),
+        pa.nulls(4),
+        pa.nulls(4, pa.string()),
+    ),
 }
 
 
@@ -135,6 +144,12 @@ def test_a_table_of_several_kinds(make):
     assert restored[3].tolist() == [4, "b", MOMENTS[3], 10]
     assert_array_equal(schema.read(restored.tolist()), cells)
     assert_array_equal(pickle.loads(pickle.dumps(schema)).read(make(TABLE)), cells)
+
+
+def test_arrow_chunks_with_dictionaries_of_their_own():
+    chunks = [pa.array(words).dictionary_encode() for words in (["b", "a"], ["c", "b"])]
+    _, cells = Schema.infer(pa.table({"c": pa.chunked_array(chunks)}))
+    assert cells.ravel().tolist() == [1, 0, 2, 1]
 
 
 def test_a_row_is_read_alike_alone_and_in_a_batch():

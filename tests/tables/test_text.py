@@ -36,6 +36,7 @@ NUMBERS = [
     {"152,86": 152.86, "1.000": 1000, "1.234,5": 1234.5, "-0,125": -0.125, "1,5E+03": 1500},
     {"1 234,5 €": 1234.5, "2\u202f000 €": 2000, "3\xa0000\xa0€": 3000},
     {"1'234.50": 1234.5, "1,00,000": 100_000, "\u22122": -2, "+3": 3},
+    {"40.75-": -40.75, "\uff11\uff15\uff0e\uff15": 15.5},
     {" 36 months": 36, " 60 months": 60},
     {"1.234": 1.234, "2.500": 2.5, "1e-3": 0.001, ".5": 0.5, "?": NAN},
     {"1": 1, "2": 2, "N/A": NAN, "": NAN, " - ": NAN, "#DIV/0!": NAN, "NULL": NAN, "nan": NAN},
@@ -108,6 +109,8 @@ def test_other_text_is_categories_with_all_its_levels(cells):
         (["1,234", "2,500"], "decimal point or decimal comma"),
         (["1.5", "2,5"], "both '1.5' and '2,5'"),
         (["$5", "€5"], "mixes the units"),
+        (["900", "1.2 k"], "mixes the units"),
+        (["5%", "0.05"], "mixes the units"),
         ([*map(str, range(60)), "<5"], "also ..<5"),
     ],
 )
@@ -151,6 +154,7 @@ def test_a_cell_that_does_not_fit_its_column_is_named(training, cell, n_rows):
     [
         (["Lima", "Oslo"], [" Oslo", "OSLO", "Kyiv", "NA", " "], [1, 1, UNSEEN, NAN, NAN]),
         (["OSLO", "Oslo"], ["OSLO", "Oslo", "oslo"], [0, 1, UNSEEN]),
+        (["Sa\u0303o", "S\xe3o"], ["Sa\u0303o", "S\xe3o", "\uff33\xe3o"], [0, 0, 0]),
         (["71", "other"], [71, 71.0, "other", 72], [0, 0, 1, UNSEEN]),
         ([71, "71", "other"], [71, "71"], [0, 0]),
         (["00970", "10001"], [970, 10001.0, "970"], [0, 1, 0]),
