@@ -13,6 +13,17 @@ from .threads import SERIAL, Workers
 _BAND_ROWS = 128  # rows that reuse a panel while it is in the cache
 
 
+def pack_panels(points: Array) -> Array:
+    """Return float64 points in the flat, transposed layout that tiles read."""
+    n_points, width = points.shape
+    n_slots, whole = round_up(n_points, DOUBLE_LANES), n_points // DOUBLE_LANES
+    panels = aligned_zeros(n_slots * width, np.float64)
+    by_point = panels.reshape(n_slots // DOUBLE_LANES, width, DOUBLE_LANES).swapaxes(1, 2)
+    by_point[:whole] = points[: whole * DOUBLE_LANES].reshape(whole, DOUBLE_LANES, width)
+    by_point[whole:, : n_points % DOUBLE_LANES] = points[whole * DOUBLE_LANES :]
+    return panels
+
+
 class Pairwise:
     """Computes ``factors * measure(row, point)``, or its exponential, for every pair."""
 
@@ -20,12 +31,9 @@ class Pairwise:
         self, points: Array, measure: int, factors: Array | float = 1.0, exponentiate: bool = False
     ) -> None:
         points = np.ascontiguousarray(points, float)
-        self.n_points, self.n_features = n_points, width = points.shape
-        n_slots, whole = round_up(n_points, DOUBLE_LANES), n_points // DOUBLE_LANES
-        panels = aligned_zeros(n_slots * width, np.float64)
-        by_point = panels.reshape(-1, width, DOUBLE_LANES).swapaxes(1, 2)
-        by_point[:whole] = points[: whole * DOUBLE_LANES].reshape(whole, DOUBLE_LANES, width)
-        by_point[whole:, : n_points % DOUBLE_LANES] = points[whole * DOUBLE_LANES :]
+        self.n_points, self.n_features = points.shape
+        n_points = self.n_points
+        n_slots, panels = round_up(n_points, DOUBLE_LANES), pack_panels(points)
         norms, padded = np.zeros((2, n_slots))
         norms[:n_points], padded[:n_points] = (np.einsum("ij,ij->i", points, points), factors)
         self.packed = kernels.PackedPoints(

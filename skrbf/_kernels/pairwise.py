@@ -50,7 +50,7 @@ class PackedPoints(NamedTuple):
 
 
 @helper
-def _exp(x: Any) -> Any:
+def exponential(x: Any) -> Any:
     """Return ``exp(x)`` for x <= 0, to about one unit in the last place."""
     rounded = fma(maximum(x, _LOWEST_EXPONENT), 1 / _LOG2_HIGH, _ROUNDER)
     power = rounded - _ROUNDER
@@ -118,7 +118,7 @@ def pairwise(
                     line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
                 line = (sqrt(line) if packed.measure == DISTANCE else line) * factors
                 if packed.exponentiate:
-                    line = _exp(line)
+                    line = exponential(line)
                 if first + DOUBLE_LANES <= n_points:
                     store(out, (top + slot) * n_points + first, line)
                 else:

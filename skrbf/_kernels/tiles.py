@@ -24,6 +24,7 @@ from .simd import (
     emit_bits,
     emit_call,
     emit_compare,
+    emit_minimum,
     emit_splat,
     load_line,
 )
@@ -55,29 +56,38 @@ def as_tile(typing: Any, line: Any) -> Any:
     return types.UniTuple(line, TILE_ROWS)(line), codegen
 
 
-def _tile_function(add_term: Callable[..., Any]) -> Callable[..., Any]:
+def _column_adder(add_term: Callable[..., Any]) -> Any:
+    """Return a function that adds one column's terms to a tile. `cap` is for the term's own use."""
+
     @intrinsic
-    def add_column(typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any) -> Any:
+    def add_column(
+        typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any, cap: Any
+    ) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            column = _emit_column(context, builder, tile, rows, *values[2:])
+            column = _emit_column(context, builder, tile, rows, *values[2:5])
             sums = cgutils.unpack_tuple(builder, values[0])
+            extra = values[5:] if cap != types.none else []
             return cgutils.pack_array(
                 builder,
                 [
-                    add_term(builder, item, values[1], running)
+                    add_term(builder, item, values[1], running, *extra)
                     for item, running in zip(column, sums, strict=True)
                 ],
             )
 
-        return tile(tile, line, rows, types.int64, types.int64), codegen
+        return tile(tile, line, rows, types.int64, types.int64, cap), codegen
 
+    return add_column
+
+
+def _tile_function(add_column: Any) -> Callable[..., Any]:
     @helper
     def compute(tile: Any, rows: Any, row: int, panels: Any, panel: int) -> Any:
         depth = rows.shape[1]
         lanes = len(tile[0])
         for column in range(depth):
             line = load_line(panels, (panel * depth + column) * lanes)
-            tile = add_column(tile, line, rows, row * depth + column, depth)
+            tile = add_column(tile, line, rows, row * depth + column, depth, None)
         return tile
 
     return compute
@@ -112,20 +122,39 @@ def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
 
 
 def _add_absolute(builder: Any, a: Any, b: Any, running: Any) -> Any:
-    a, b = _unpair(builder, a), _unpair(builder, b)
-    gaps = builder.sub(emit_call("smax", builder, a, b), emit_call("smin", builder, a, b))
+    """Add both differences of each pair. The quantizer's box keeps their sum within 16 bits."""
+    differences = builder.sub(_unpair(builder, a), _unpair(builder, b), flags=["nsw"])
+    is_negative = builder.icmp_signed("<", differences, differences.type(None))
+    gaps = builder.select(is_negative, builder.neg(differences), differences)
     if TARGET != "neon":  # this too becomes pmaddwd, with a factor of 1
         return builder.add(builder.add(*emit_alternate(builder, _widen(builder, gaps))), running)
-    # Arm would separate the two halves of each pair by shuffles, and spill. Masks are cheaper.
+    # Arm would part the halves of a pair by shuffles, and spill. A product adds them in place.
     pairs, width = builder.bitcast(gaps, running.type), running.type.count
-    low = builder.and_(pairs, emit_splat(builder, ir.IntType(32)(0xFFFF), width))
-    high = builder.lshr(pairs, emit_splat(builder, ir.IntType(32)(16), width))
-    return builder.add(builder.add(running, low), high)
+    sums = builder.mul(pairs, emit_splat(builder, ir.IntType(32)(0x10001), width))
+    return builder.add(running, builder.lshr(sums, emit_splat(builder, ir.IntType(32)(16), width)))
 
 
-product_tile = _tile_function(_add_product)
-square_tile = _tile_function(_add_square)
-absolute_tile = _tile_function(_add_absolute)
+def _add_capped(builder: Any, a: Any, b: Any, running: Any, cap: Any) -> Any:
+    gaps = emit_call("fabs", builder, builder.fsub(a, b))
+    return builder.fadd(
+        running, emit_minimum(builder, gaps, emit_splat(builder, cap, a.type.count))
+    )
+
+
+product_tile = _tile_function(_column_adder(_add_product))
+square_tile = _tile_function(_column_adder(_add_square))
+absolute_tile = _tile_function(_column_adder(_add_absolute))
+_add_capped_column = _column_adder(_add_capped)
+
+
+@helper
+def capped_tile(tile: Any, rows: Any, row: int, panels: Any, panel: int, caps: Any) -> Any:
+    """Add ``min(|a - b|, cap)`` over float64 columns, each with its own cap."""
+    depth = rows.shape[1]
+    for column in range(depth):
+        line = load_line(panels, (panel * depth + column) * len(tile[0]))
+        tile = _add_capped_column(tile, line, rows, row * depth + column, depth, caps[column])
+    return tile
 
 
 @intrinsic
