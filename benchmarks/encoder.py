@@ -1,4 +1,4 @@
-"""MixedEncoder beside a ColumnTransformer, with the output's width in brackets.
+"""MixedEncoder beside a ColumnTransformer, with output width and peak memory in brackets.
 
 The peer imputes and standardises the numbers and one-hot encodes the text. "sklearn" makes a
 dense array, as the encoder does; "sklearn sparse" returns a sparse matrix, which is less work.
@@ -65,7 +65,7 @@ def fit_transform(load, contender):
         model.fit_transform(X)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return f"{out.shape[1]}; {peak / out.nbytes:.1f}x"
+        return f"{out.shape[1]}; {peak / out.nbytes:.2f}x"
 
     return lambda: model.fit_transform(X), width_and_memory
 
