@@ -64,8 +64,8 @@ def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -
 
     unit = ""
     if kind == "number":
-        # Zero is the same in any unit.
-        units = {unit_of(text) for text, value in values.items() if value != 0}
+        # A bare zero goes with any unit.
+        units = {unit_of(text) for text, value in values.items() if value != 0 or unit_of(text)}
         # Several words beside the numbers, as in addresses, are no unit.
         if any(map(is_code, values)) or sum(u.isalpha() and not is_currency(u) for u in units) > 1:
             return None

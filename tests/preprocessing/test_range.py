@@ -73,13 +73,16 @@ def test_frequent_codes_do_not_flatten_a_measurement():
 
 
 def test_a_majority_of_zeros_does_not_flatten_the_amounts():
-    amounts = np.random.default_rng(0).lognormal(5, 2, 150)
-    low, high = encode([*amounts, *[0] * 850], np.quantile(amounts, [0.25, 0.75]))
-    assert 0 < low < 0.1 < 0.4 < high <= 1
+    amounts = np.random.default_rng(0).lognormal(5, 4, 100)
+    middle, high = encode([*amounts, *[0] * 900], np.quantile(amounts, [0.5, 0.6]))
+    assert 0 < middle < high - 0.1 < 0.9
 
 
-def test_a_bell_of_rounded_values_keeps_the_range_of_its_distinct_values():
-    values = np.repeat(
-        np.arange(-8, 9), [1, 1, 1, 2, 5, 20, 60, 200, 400, 200, 60, 20, 5, 2, 1, 1, 1]
-    )
-    assert_allclose(encode(values, [-8, 8]), [0, 1])
+def test_a_range_that_flattens_little_is_not_narrowed():
+    levels = np.arange(-60, 61)
+    values = np.repeat(levels, np.ceil(100 * np.exp(-np.abs(levels) / 10)).astype(int))
+    assert_allclose(encode(values, [-60, 60]), [0, 1])
+
+
+def test_large_fractions_are_not_taken_for_rounding():
+    assert_allclose(encode([1e6 + 0.25, 1e6 + 0.5]), [0, 1])
