@@ -109,7 +109,9 @@ def graph(load, contender, k=15):
 def within(load, n_wanted, contender):
     """Radius search, at the radius that gives the median query `n_wanted` neighbours."""
     X, Q = load()
-    radius = float(np.median(np.partition(true_distances(X, Q, "euclidean"), n_wanted)[:, n_wanted]))
+    radius = float(
+        np.median(np.partition(true_distances(X, Q, "euclidean"), n_wanted)[:, n_wanted])
+    )
 
     def job():
         if contender == "cKDTree":
@@ -245,7 +247,11 @@ def cases():
     group, peers = "Awkward inputs, KNNClassifier", ["sklearn"]
     for name, load, params in (
         ("empty tf-idf queries", partial(reviews, empty_queries=True), {}),
-        ("empty tf-idf queries, cosine", partial(reviews, empty_queries=True), {"metric": "cosine"}),
+        (
+            "empty tf-idf queries, cosine",
+            partial(reviews, empty_queries=True),
+            {"metric": "cosine"},
+        ),
         ("three-word rows", partial(reviews, 3), {}),
         ("three-word rows, cosine", partial(reviews, 3), {"metric": "cosine"}),
         ("-9999 in one query column", partial(altered, sentinel_queries), {}),

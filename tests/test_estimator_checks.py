@@ -17,9 +17,18 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import skrbf
-from skrbf import HierKMeans, KNNClassifier, RBFNetClassifier, RBFNetRegressor
+from skrbf import (
+    HierKMeans,
+    KNNClassifier,
+    KNNRegressor,
+    KNNTransformer,
+    NearestNeighbors,
+    RBFNetClassifier,
+    RBFNetRegressor,
+)
 
-DEFAULTS = [KNNClassifier(), HierKMeans(), RBFNetClassifier(), RBFNetRegressor()]
+DEFAULTS = [KNNClassifier(), KNNRegressor(), HierKMeans(), RBFNetClassifier(), RBFNetRegressor()]
+SEARCHES = [NearestNeighbors(), KNNTransformer()]
 X, y = load_iris(return_X_y=True)
 
 
@@ -27,6 +36,8 @@ X, y = load_iris(return_X_y=True)
 @estimator_checks.parametrize_with_checks(
     [
         *DEFAULTS,
+        *SEARCHES,
+        KNNRegressor("auto"),
         KNNClassifier("auto"),
         KNNClassifier(metric="cosine"),
         HierKMeans("auto"),
@@ -38,7 +49,7 @@ def test_common_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
+@pytest.mark.parametrize("estimator", DEFAULTS + SEARCHES, ids=repr)
 def test_checks_that_check_estimator_leaves_out(estimator):
     names = ["check_dataframe_column_names_consistency"]
     if hasattr(estimator, "transform"):
@@ -77,7 +88,7 @@ def test_parallel_grid_search(backend, estimator, name, values):
 
 @pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
 def test_metadata_routing(estimator):
-    name = "vote_weight" if isinstance(estimator, KNNClassifier) else "sample_weight"
+    name = "vote_weight" if isinstance(estimator, KNNClassifier | KNNRegressor) else "sample_weight"
     weights = {name: (y != 2) * 1.0}
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(clone(estimator).set_fit_request(**{name: True}))
@@ -86,7 +97,7 @@ def test_metadata_routing(estimator):
     assert not np.allclose(routed, clone(estimator).fit(X, y).predict(X))
 
 
-@pytest.mark.parametrize("estimator", DEFAULTS, ids=repr)
+@pytest.mark.parametrize("estimator", DEFAULTS + SEARCHES, ids=repr)
 def test_every_parameter_refuses_nonsense(estimator):
     for name in estimator.get_params():
         with pytest.raises(ValueError, match=f"{name} must be"):

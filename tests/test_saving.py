@@ -89,7 +89,7 @@ def test_a_newer_format_is_refused(model):
 
 def spoiled(state):
     """Yield versions of a nested state with one array that kernels read cut short or made NaN."""
-    read = {"centers", "summary_means", "widths", "coef", "scale", "metric", "X", "codes"}
+    read = {"centers", "summary_means", "widths", "coef", "scale", "metric", "X", "y"}
     for name, value in state.items():
         if isinstance(value, dict):
             yield from (state | {name: version} for version in spoiled(value))

@@ -1,175 +1,281 @@
-"""A balanced k-d tree whose leaves are runs of screened panels.
+"""A k-d tree whose leaves are measured exactly, many rows at a time.
 
-Node 1 is the root and node i has children 2i and 2i + 1. Of n panels, the j-th node of a
-level holds those from ``j * n >> level`` up to ``(j + 1) * n >> level``.
+A node is cut at the mean of a few of its rows. That takes one pass where a median takes
+several, and it tends to fall between clusters. Node 0 is the root, and children come after
+their parent.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import (
-    DoubleBuffer,
-    DoubleBuffer2D,
-    IntBuffer,
-    LongBuffer,
-    helper,
-    kernel,
-)
-from .scan import Search, offer_line, score_limit, score_tile
-from .simd import PAIR_LANES, load_line
+from .found import offer
+from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, IntBuffer2D, LongBuffer, helper, kernel
+from .measure import Request
+from .simd import DOUBLE_LANES, bits, load_line, lowest_bit, store
+from .smallest import N_KEYS, bound_from, keep_smallest, no_keys
 from .table import Table, item, term
 
-_SPREAD_SAMPLE = 12
-_ROUNDING = 1 - 2.0**-40  # a box's terms are added in another order than a row's
+GROUP = 2 * DOUBLE_LANES  # rows that are measured at once
+MIN_LEAF = 8
+_MIN_SHARE = 16  # a child has at least one in this many of its parent's rows,
+MAX_DEPTH = 340  # so 2**31 rows need no more levels than this
+_ROUNDING = 1 - 2.0**-40  # a box's terms may be added in another order than a row's
+_LARGEST = float(np.finfo(float).max)
+_ZEROS_THEN_INFINITIES = np.repeat([0, np.inf], GROUP)
+
+LEFT, AXIS, START, STOP = range(4)
 
 
 class Tree(NamedTuple):
-    depth: int
-    ids: IntBuffer  # the row in each slot
-    axes: IntBuffer  # by inner node
-    cuts: DoubleBuffer
-    boxes: DoubleBuffer2D  # by node: the lowest coordinates, then the highest
-    rows: DoubleBuffer2D  # by slot
+    """Rows are sorted into slots, so that each node holds a run of them."""
+
+    ids: IntBuffer  # (n_rows,) the row in each slot
+    # (n_nodes, 4): the LEFT child, which the right one follows, or 0 in a leaf; the AXIS of the
+    # cut; and the START and STOP of the node's slots
+    nodes: IntBuffer2D
+    cuts: DoubleBuffer  # (n_nodes,) no value on the left is higher, and none on the right lower
+    boxes: DoubleBuffer2D  # (n_nodes, 2 * n_features) the lowest values, then the highest
+    values: DoubleBuffer  # (n_rows * n_features + GROUP,) leaf by leaf, each column by column
 
 
 @helper
-def _slots(tree: Tree, node: int, level: int) -> tuple[int, int]:
-    rank, n_panels = node - (1 << level), (len(tree.ids) + PAIR_LANES - 1) // PAIR_LANES
-    start, stop = rank * n_panels >> level, (rank + 1) * n_panels >> level
-    return start * PAIR_LANES, min(stop * PAIR_LANES, len(tree.ids))
+def _value(tree: Tree, table: Table, slot: int, column: int) -> float:
+    return item(table, tree.ids[np.uintp(slot)] * table.n_features + column)
+
+
+@helper
+def _choose_cut(tree: Tree, table: Table, start: int, stop: int) -> tuple[int, float]:
+    """Return the column in which a sample of the slots is widest, and its mean there."""
+    n_sampled = 8 if stop - start < 256 else 32
+    step, axis, widest, cut = (stop - start) // n_sampled, 0, -1.0, 0.0
+    for column in range(table.n_features):
+        lowest, highest, total = np.inf, -np.inf, 0.0
+        for pick in range(n_sampled):
+            value = _value(tree, table, start + pick * step, column)
+            lowest, highest, total = min(lowest, value), max(highest, value), total + value
+        if highest - lowest > widest:
+            axis, widest, cut = column, highest - lowest, total / n_sampled
+    return axis, cut
 
 
 @helper
 def _partition(
-    keys: DoubleBuffer, ids: IntBuffer, start: int, stop: int, pivot: float, ties: bool
+    tree: Tree, table: Table, start: int, stop: int, axis: int, cut: float, spare: IntBuffer
 ) -> int:
-    """Move keys below the pivot (or equal, with `ties`) to the front, branch-free."""
-    front = start
+    """Move the rows below `cut` to the front, without a branch. Return where the others start."""
+    front, back = start, start
     for slot in range(start, stop):
-        a, b = np.uintp(slot), np.uintp(front)
-        key, id_ = keys[a], ids[a]
-        keys[a], ids[a] = keys[b], ids[b]
-        keys[b], ids[b] = key, id_
-        front += (key < pivot) | (ties & (key == pivot))
+        id_ = tree.ids[np.uintp(slot)]
+        is_below = item(table, id_ * table.n_features + axis) < cut
+        tree.ids[np.uintp(front)] = spare[np.uintp(back)] = id_
+        front, back = front + is_below, back + 1 - is_below
+    for offset in range(stop - front):
+        tree.ids[np.uintp(front + offset)] = spare[np.uintp(start + offset)]
     return front
 
 
 @helper
-def _select(keys: DoubleBuffer, ids: IntBuffer, start: int, stop: int, nth: int) -> None:
-    state = 1  # scattered pivots keep sorted and periodic data from going quadratic
-    while stop - start > 1:
-        state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-        third = (stop - start) // 3
-        at = start + (state * third >> 31)
-        a, b, c = keys[at], keys[at + third], keys[at + 2 * third]
-        pivot = max(min(a, b), min(max(a, b), c))
-        front = _partition(keys, ids, start, stop, pivot, np.bool_(False))
-        if front == start:
-            front = _partition(keys, ids, start, stop, pivot, np.bool_(True))
-            if nth < front:
-                return
-        if nth < front:
-            stop = front
-        else:
-            start = front
+def _split(tree: Tree, table: Table, node: int, left: int, spare: IntBuffer) -> None:
+    """Cut a node in two. A lopsided cut is tried again within its larger side."""
+    start, stop = np.int64(tree.nodes[node, START]), np.int64(tree.nodes[node, STOP])
+    least = max(int(stop - start) // _MIN_SHARE, MIN_LEAF)
+    axis, cut = _choose_cut(tree, table, start, stop)
+    low, high, middle, random, ties_go_left = start, stop, start, 1, False
+    while True:
+        threshold = np.nextafter(cut, np.inf) if ties_go_left else cut
+        middle = _partition(tree, table, low, high, axis, threshold, spare)
+        if start + least <= middle <= stop - least:
+            break
+        if ties_go_left and middle > stop - least:  # so many rows equal the cut that they are split
+            middle = (start + stop) // 2
+            break
+        low, high = (middle, high) if middle < start + least else (low, middle)
+        ties_go_left = middle < start + least and not ties_go_left
+        if not ties_go_left:  # scattered picks keep sorted and periodic data from going quadratic
+            random = (random * 1103515245 + 12345) & 0x7FFFFFFF
+            cut = _value(tree, table, low + (random * (high - low) >> 31), axis)
+    tree.nodes[node, LEFT], tree.nodes[node, AXIS], tree.cuts[node] = left, axis, cut
+    tree.nodes[left, LEFT], tree.nodes[left, START], tree.nodes[left, STOP] = 0, start, middle
+    right = left + 1
+    tree.nodes[right, LEFT], tree.nodes[right, START], tree.nodes[right, STOP] = 0, middle, stop
 
 
 @kernel
-def split_nodes(
-    tree: Tree, table: Table, keys: DoubleBuffer, root: int, level: int, n_levels: int
-) -> None:
-    """Split `n_levels` of the subtree at `root`, each node at its widest median."""
-    width = table.n_features
-    for below in range(n_levels):
-        for node in range(root << below, (root + 1) << below):
-            start, stop = _slots(tree, node, level + below)
-            axis, widest = 0, -1.0
-            for column in range(width):
-                lowest, highest = np.inf, -np.inf
-                for slot in range(start, stop, (stop - start) // _SPREAD_SAMPLE + 1):
-                    value = item(table, tree.ids[slot] * width + column)
-                    lowest, highest = min(lowest, value), max(highest, value)
-                if highest - lowest > widest:
-                    axis, widest = column, highest - lowest
-            for slot in range(start, stop):
-                keys[np.uintp(slot)] = item(table, tree.ids[np.uintp(slot)] * width + axis)
-            middle = _slots(tree, 2 * node, level + below + 1)[1]
-            _select(keys, tree.ids, start, stop, middle)
-            tree.axes[node], tree.cuts[node] = axis, keys[middle]
-
-
-@kernel
-def fill_boxes(tree: Tree, table: Table, root: int, level: int, n_levels: int) -> None:
-    """Fill in the rows and boxes of `n_levels` from `root` down, lowest level first."""
-    width, boxes = table.n_features, tree.boxes
-    for below in range(n_levels - 1, -1, -1):
-        for node in range(root << below, (root + 1) << below):
-            start, stop = _slots(tree, node, level + below)
-            for column in range(width):
-                if level + below == tree.depth:
-                    lowest, highest = np.inf, -np.inf
-                    for slot in range(start, stop):
-                        value = item(table, tree.ids[np.uintp(slot)] * width + column)
-                        tree.rows[np.uintp(slot), column] = value
-                        lowest, highest = min(lowest, value), max(highest, value)
-                else:
-                    left, right = boxes[2 * node], boxes[2 * node + 1]
-                    lowest = min(left[column], right[column])
-                    highest = max(left[width + column], right[width + column])
-                boxes[node, column], boxes[node, width + column] = lowest, highest
-
-
-@kernel
-def locate(tree: Tree, queries: Table, n_levels: int, out: IntBuffer) -> None:
-    """Move each query `n_levels` down from the node in `out`."""
-    for _ in range(n_levels):  # level by level, so that the loads overlap
-        for row in range(queries.n_rows):
-            node = np.uintp(out[row])
-            value = item(queries, row * queries.n_features + tree.axes[node])
-            out[row] = 2 * out[row] + (value >= tree.cuts[node])
-
-
-@kernel
-def search_tree(
-    search: Search,
+def grow(
     tree: Tree,
-    point: DoubleBuffer,
+    table: Table,
+    root: int,
+    first_free: int,
+    leaf_size: int,
+    max_nodes: int,
+    spare: IntBuffer,
     pending: LongBuffer,
-    pending_bounds: DoubleBuffer,
 ) -> int:
-    """Offer the near rows to each query, and return the number of leaves scanned."""
-    kind, width, first_leaf = search.train.kind, len(point), 1 << tree.depth
-    n_scanned = 0
-    for query in range(len(search.rows)):
+    """Split `root` and its descendants down to `leaf_size`, and return the next free node.
+
+    At most `max_nodes` new nodes are numbered from `first_free`. `spare` (n_rows,) and `pending`
+    (MAX_DEPTH,) are scratch space.
+    """
+    pending[0], n_pending, free = root, 1, first_free
+    while n_pending and free < first_free + max_nodes:  # depth first, to stay in the cache
+        n_pending -= 1
+        node = pending[n_pending]
+        if tree.nodes[node, STOP] - tree.nodes[node, START] > leaf_size:
+            _split(tree, table, node, free, spare)
+            pending[n_pending], pending[n_pending + 1] = free + 1, free
+            n_pending, free = n_pending + 2, free + 2
+    return free
+
+
+@kernel
+def fill(tree: Tree, table: Table, first: int, last: int) -> None:
+    """Fill in the boxes, and the leaves' values, of the nodes from `first` up to `last`."""
+    width, boxes = table.n_features, tree.boxes
+    for node in range(last - 1, first - 1, -1):
+        left, start, stop = tree.nodes[node, LEFT], tree.nodes[node, START], tree.nodes[node, STOP]
         for column in range(width):
-            point[column] = item(search.queries.table, search.rows[query] * width + column)
-        bound, limit = search.found.distances[query, 0], score_limit(search, query)
-        pending[0], pending_bounds[0], n_pending = 1, 0.0, 1
+            if left:
+                lowest = min(boxes[left, column], boxes[left + 1, column])
+                highest = max(boxes[left, width + column], boxes[left + 1, width + column])
+            else:
+                lowest, highest, offset = np.inf, -np.inf, start * width + column * (stop - start)
+                for slot in range(start, stop):
+                    value = _value(tree, table, slot, column)
+                    tree.values[np.uintp(offset + slot - start)] = value
+                    lowest, highest = min(lowest, value), max(highest, value)
+            boxes[node, column], boxes[node, width + column] = lowest, highest
+
+
+@kernel
+def locate(tree: Tree, queries: Table, first: int, n_levels: int, out: IntBuffer) -> None:
+    """Write the first slot of the node `n_levels` down, for the queries from `first` on."""
+    for top in range(0, len(out), 256):
+        batch = out[top : top + 256]
+        for row in range(len(batch)):
+            batch[row] = 0
+        for _ in range(n_levels):  # level by level, so that the loads overlap
+            for row in range(len(batch)):
+                node = np.uintp(batch[row])
+                left = tree.nodes[node, LEFT]
+                axis = tree.nodes[node, AXIS] * (left > 0)
+                value = item(queries, (first + top + row) * queries.n_features + axis)
+                batch[row] = left + (value >= tree.cuts[node]) if left else batch[row]
+        for row in range(len(batch)):
+            batch[row] = tree.nodes[np.uintp(batch[row]), START]
+
+
+@helper
+def _measure_group(
+    kind: int, tree: Tree, at: int, stride: int, n_rows: int, point: DoubleBuffer
+) -> Any:
+    """Return two lines of distances, for `n_rows` whose first column starts at `at`.
+
+    The lanes past those rows are infinite.
+    """
+    front = load_line(_ZEROS_THEN_INFINITIES, GROUP - n_rows)
+    back = load_line(_ZEROS_THEN_INFINITIES, GROUP - n_rows + DOUBLE_LANES)
+    # `dense_sum` adds 16 columns as 8 pairs, and fewer in their plain order.
+    n_terms = 8 if len(point) == 16 else len(point)
+    for column in range(n_terms):
+        here = at + column * stride
+        front_term = term(kind, load_line(tree.values, here), point[column])
+        back_term = term(kind, load_line(tree.values, here + DOUBLE_LANES), point[column])
+        if len(point) == 16:
+            here += 8 * stride
+            front_term += term(kind, load_line(tree.values, here), point[column + 8])
+            back_term += term(kind, load_line(tree.values, here + DOUBLE_LANES), point[column + 8])
+        front, back = front + front_term, back + back_term
+    return front, back
+
+
+class Scratch(NamedTuple):
+    """The working space of `search_tree`."""
+
+    points: DoubleBuffer2D  # (n_queries, n_features)
+    pending: LongBuffer  # (MAX_DEPTH,) a stack of nodes to visit
+    pending_bounds: DoubleBuffer  # (MAX_DEPTH,) and lower bounds on their distances
+    slots: LongBuffer  # (n_groups,) the first slots of groups that wait to be offered
+    distances: DoubleBuffer  # (n_groups * GROUP,) and their rows' distances
+
+
+@helper
+def _within(front: Any, back: Any, bound: float) -> int:
+    return bits(front <= min(bound, _LARGEST)) | bits(back <= min(bound, _LARGEST)) << DOUBLE_LANES
+
+
+@helper
+def _offer_groups(
+    tree: Tree, request: Request, list_: int, scratch: Scratch, n_groups: int, bound: float
+) -> None:
+    for group in range(n_groups):
+        at, slot = group * GROUP, scratch.slots[group]
+        front, back = (
+            load_line(scratch.distances, at),
+            load_line(scratch.distances, at + DOUBLE_LANES),
+        )
+        lanes = _within(front, back, bound)
+        while lanes:
+            id_ = request.first_id + tree.ids[np.uintp(slot + lowest_bit(lanes))]
+            offer(request.found, list_, scratch.distances[np.uintp(at + lowest_bit(lanes))], id_)
+            lanes &= lanes - 1
+
+
+@kernel
+def search_tree(tree: Tree, request: Request, scratch: Scratch) -> int:
+    """Offer each query the rows within its bound. Return the number of groups measured.
+
+    For small k, the search keeps track of distances alone, and then offers only the rows that
+    are still within the final bound.
+    """
+    points, pending, pending_bounds = scratch.points, scratch.pending, scratch.pending_bounds
+    kind, found, width, n_measured = request.queries.kind, request.found, points.shape[1], 0
+    is_small_k = 0 < found.k <= N_KEYS
+    for query in range(len(points)):  # in a loop of its own, the cache misses overlap
+        for column in range(width):
+            points[query, column] = item(
+                request.queries.table, request.rows[query] * width + column
+            )
+    for query in range(len(points)):
+        point, list_ = points[query], request.lists[query]
+        bound, keys, n_waiting = found.bounds[list_], no_keys(), np.int64(0)
+        pending[0], pending_bounds[0], n_pending = 0, 0.0, 1
         while n_pending:
             n_pending -= 1
-            if pending_bounds[n_pending] > bound:
+            if pending_bounds[np.uintp(n_pending)] > bound:
                 continue
-            node = pending[n_pending]
-            box, to_box = tree.boxes[np.uintp(node)], 0.0
+            node = np.uintp(pending[np.uintp(n_pending)])
+            box, to_box = tree.boxes[node], 0.0
             for column in range(width):
-                nearest = min(max(point[column], box[column]), box[width + column])
+                nearest = min(max(point[column], box[column]), box[np.uintp(width + column)])
                 to_box += term(kind, point[column], nearest)
             if to_box * _ROUNDING > bound:
                 continue
-            while node < first_leaf:
-                value = point[np.uintp(tree.axes[np.uintp(node)])]
-                cut = tree.cuts[np.uintp(node)]
-                node = 2 * node + (value >= cut)
-                pending[np.uintp(n_pending)] = node ^ 1
+            while tree.nodes[node, LEFT]:
+                left = tree.nodes[node, LEFT]
+                value, cut = point[np.uintp(tree.nodes[node, AXIS])], tree.cuts[node]
+                node = np.uintp(left + (value >= cut))
+                pending[np.uintp(n_pending)] = left + (value < cut)
                 pending_bounds[np.uintp(n_pending)] = term(kind, value, cut)
                 n_pending += 1
 
-            n_scanned += 1
-            start, stop = _slots(tree, node, tree.depth)
-            for slot in range(start, stop, PAIR_LANES):
-                panel, initial = slot // PAIR_LANES, (load_line(search.panels.biases, slot),)
-                scores = score_tile(search, initial, query, panel)[0]
-                limit = offer_line(search, query, panel, scores, limit)
-            bound = search.found.distances[query, 0]
-    return n_scanned
+            start, stop = np.int64(tree.nodes[node, START]), np.int64(tree.nodes[node, STOP])
+            for slot in range(start, stop, GROUP):
+                n_measured += 1
+                at, n_rows = start * width + slot - start, min(stop - slot, GROUP)
+                front, back = _measure_group(kind, tree, at, stop - start, n_rows, point)
+                if not _within(front, back, bound):
+                    continue
+                store(scratch.distances, n_waiting * GROUP, front)
+                store(scratch.distances, n_waiting * GROUP + DOUBLE_LANES, back)
+                scratch.slots[n_waiting] = slot
+                n_waiting += 1
+                if is_small_k:
+                    keys = keep_smallest(keys, front, back)
+                if not is_small_k or n_waiting == len(scratch.slots):
+                    _offer_groups(tree, request, list_, scratch, n_waiting, bound)
+                    bound, n_waiting = min(bound, found.bounds[list_]), np.int64(0)
+            if is_small_k:  # once for a leaf, so that its groups need not wait for each other
+                bound = min(bound, bound_from(keys, found.k))
+        _offer_groups(tree, request, list_, scratch, n_waiting, bound)
+    return n_measured

@@ -1,247 +1,168 @@
-"""The training rows of a classifier, searchable while batches come and go."""
+"""Training rows that stay searchable while batches come and go. It knows nothing of targets."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from .._core.block import Array, Matrix, as_matrix, as_table, stack
-from .._core.chunks import CACHE_ITEMS, TEMPORARY_ITEMS, rows_within
-from .._core.cost import NEIGHBOR_NS
 from .._core.duplicates import Hasher, link_duplicates
 from .._core.record import State
 from .._core.threads import SERIAL, Workers
-from .._kernels.heap import FEW_TIES, Found, sort_found
-from .._kernels.table import Table
-from ._engines import Engine, TreeEngine, as_points, build_engine, empty_found
+from .._kernels.vote import Duplicates
+from ._engines import Engine, build_engine
+from ._foreign import ForeignSearch
+from ._kernel_search import KernelSearch, in_storage
+from ._metrics import Metric
+from ._searches import Search
 
-Consumer = Callable[[Found, Array], None]
+NO_DUPLICATES = Duplicates(
+    first=np.empty(0, np.int32), following=np.empty(0, np.int32), counts=np.empty(0, np.int64)
+)
 
-
-class Batch(NamedTuple):
-    """Training rows in their order of arrival."""
-
-    X: Matrix
-    codes: Array  # (n_rows, n_outputs)
-    weights: Array
-
-    def tail(self, n_rows: int) -> "Batch":
-        return Batch(*(field[-n_rows:].copy() for field in self))
-
-
-def join_batches(batches: list[Batch]) -> Batch:
-    return Batch(*(stack(list(field)) for field in zip(*batches, strict=True)))
+_SEGMENTS_IN_WINDOW = 8  # each batch rebuilds the oldest segment, so that one should be small
 
 
 class Segment(NamedTuple):
-    """A batch with an engine over its entries: the first of each row and label."""
+    """Successive rows, with an engine over their entries: the first of each distinct row."""
 
-    batch: Batch
-    first: Array
-    following: Array
-    engine: Engine | None
+    X: Matrix  # (n_rows, n_features)
+    first: Array  # (n_rows,) the entry that holds each row, or -1 if it is not searched
+    following: Array  # (n_rows,) the next row of that entry, or -1
+    n_searched: int
+    n_entries: int
+    engine: Engine | None  # None without entries, and where scikit-learn searches
 
     @property
     def n_rows(self) -> int:
         return len(self.first)
 
 
-class Entries(NamedTuple):
-    """For each row: its entry, its next duplicate, and for entries their totals."""
-
-    first: Array
-    following: Array
-    counts: Array
-    weights: Array
-
-
-def _sort_ties(found: Found) -> None:
-    for distances, ids, count in zip(found.distances, found.ids, found.counts, strict=True):
-        ids[distances[: found.k].searchsorted(distances[found.k - 1]) : count].sort()
-
-
 class Index:
     """Immutable segments of falling size, so that a row is indexed O(log n) times.
 
-    With ``kind=None`` the rows are only stored, for another library to search.
+    A row's id is its position among all rows held. Rows that are not *searched* keep their
+    position, but are never neighbours.
     """
 
-    def __init__(self, kind: int | None, algorithm: str, segments: Any = ()) -> None:
-        self.kind, self.algorithm = kind, algorithm
-        self.segments: tuple[Segment, ...] = tuple(segments)
-        self.n_rows = sum(segment.n_rows for segment in self.segments)
+    def __init__(
+        self, metric: Metric, algorithm: str, leaf_size: int, segments: tuple[Segment, ...] = ()
+    ) -> None:
+        self.metric, self.algorithm, self.leaf_size = metric, algorithm, leaf_size
+        self.surrogate, self.segments = metric.surrogate, segments
+        self.n_rows = sum(segment.n_rows for segment in segments)
+        self.n_searched = sum(segment.n_searched for segment in segments)
 
-    def _segment(self, batch: Batch, workers: Workers) -> Segment:
-        X, codes, weights = batch
-        rows = np.arange(len(weights), dtype=np.int32)
-        if self.kind is None:
-            return Segment(batch, np.where(weights > 0, rows, -1), rows * 0 - 1, None)
-        if codes.shape[1] > 1:
-            codes = np.unique(codes, axis=0, return_inverse=True)[1].astype(np.int32)
-        table = as_table(X)
-        hashes = Hasher.plain(X.shape[1]).hash(table, workers)
-        tags = np.where(weights > 0, codes.ravel(), -1)
-        first, following = link_duplicates(table, hashes, tags)
+    def _with(self, segments: list[Segment]) -> Self:
+        return type(self)(self.metric, self.algorithm, self.leaf_size, tuple(segments))
+
+    def _segment(self, X: Matrix, is_searched: Array, workers: Workers) -> Segment:
+        rows, kind = np.arange(len(is_searched), dtype=np.int32), self.surrogate.kind
+        if kind is None:
+            first, following = np.where(is_searched, rows, -1), np.full_like(rows, -1)
+        else:
+            table, tags = as_table(X), np.subtract(is_searched, 1, dtype=np.int32)
+            hashes = Hasher.plain(X.shape[1]).hash(table, workers)
+            first, following = link_duplicates(table, hashes, tags)
         ids = (first == rows).nonzero()[0]
-        if not len(ids):
-            return Segment(batch, first, following, None)
-        engine = build_engine(X, self.kind, ids, self.algorithm, workers)
-        return Segment(batch, first, following, engine)
+        engine = None
+        if kind is not None and len(ids):
+            engine = build_engine(X, kind, ids, self.algorithm, workers)
+        return Segment(
+            X=X,
+            first=first,
+            following=following,
+            n_searched=int(np.count_nonzero(is_searched)),
+            n_entries=len(ids),
+            engine=engine,
+        )
 
-    def extended(self, batch: Batch, window: int | None, workers: Workers) -> "Index":
-        """Return the index with `batch` added, keeping the last `window` rows."""
-        segments, n_new = list(self.segments), len(batch.weights)
+    def extended(self, X: Matrix, is_searched: Array, window: int | None, workers: Workers) -> Self:
+        """Return the index with rows added, keeping the last `window`. It then owns `X`."""
+        segments, limit = list(self.segments), window or self.n_rows + X.shape[0]
         if segments:
-            batch = batch._replace(X=self._in_storage(batch.X))
-        limit = window or self.n_rows + n_new
-        if n_new > limit:
-            batch, n_new = batch.tail(limit), limit
+            X = in_storage(X, isinstance(segments[0].X, np.ndarray))
+        if X.shape[0] > limit:
+            X, is_searched = X[-limit:].copy(), is_searched[-limit:]
+        n_new = X.shape[0]
         excess = self.n_rows + n_new - limit
         while segments and segments[0].n_rows <= excess:
             excess -= segments.pop(0).n_rows
         if segments and excess > 0:
-            rest = segments[0].batch.tail(segments[0].n_rows - excess)
-            segments[0] = self._segment(rest, workers)
-        # Under a window segments stay small, since each batch rebuilds the oldest one.
-        largest = limit // 8 if window else limit
-        batches = [batch]
-        while segments and segments[-1].n_rows <= min(2 * n_new, largest - n_new):
-            n_new += segments[-1].n_rows
-            batches.insert(0, segments.pop().batch)
-        segments.append(self._segment(join_batches(batches), workers))
-        return Index(self.kind, self.algorithm, segments)
-
-    def revised(self, revise: Callable[[Batch], Batch], workers: Workers) -> "Index":
-        """Return the index with each batch's labels renumbered or its weights scaled."""
-        segments = []
-        for segment in self.segments:
-            batch = revise(segment.batch)
-            # A weight can fade to 0, and such a row is no neighbour.
-            has_lost = np.count_nonzero(batch.weights) < np.count_nonzero(segment.batch.weights)
-            segments.append(
-                self._segment(batch, workers) if has_lost else segment._replace(batch=batch)
+            oldest = segments[0]
+            segments[0] = self._segment(
+                oldest.X[excess:].copy(), oldest.first[excess:] >= 0, workers
             )
-        return Index(self.kind, self.algorithm, segments)
+        largest = limit // _SEGMENTS_IN_WINDOW if window else limit
+        parts, masks = [X], [is_searched]
+        while segments and segments[-1].n_rows <= min(2 * n_new, largest - n_new):
+            merged = segments.pop()
+            n_new += merged.n_rows
+            parts, masks = [merged.X, *parts], [merged.first >= 0, *masks]
+        return self._with([*segments, self._segment(stack(parts), stack(masks), workers)])
 
-    def batch(self) -> Batch:
-        return join_batches([segment.batch for segment in self.segments])
+    def restricted(self, is_searched: Array, workers: Workers) -> Self:
+        """Return the index that searches only these rows, all of which it searches now."""
+        masks = np.split(is_searched, self._offsets[1:])
+        return self._with(
+            [
+                old
+                if np.count_nonzero(mask) == old.n_searched
+                else self._segment(old.X, mask, workers)
+                for old, mask in zip(self.segments, masks, strict=True)
+            ]
+        )
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return np.cumsum([0] + [segment.n_rows for segment in self.segments[:-1]]).tolist()
+
+    def rows(self) -> Matrix:
+        return stack([segment.X for segment in self.segments])
+
+    def is_searched(self) -> Array:
+        return stack([segment.first >= 0 for segment in self.segments])
+
+    @cached_property
+    def duplicates(self) -> Duplicates:
+        if all(segment.n_entries == segment.n_searched for segment in self.segments):
+            return NO_DUPLICATES
+        links = [np.array([segment.first, segment.following]) for segment in self.segments]
+        for pair, offset in zip(links[1:], self._offsets[1:], strict=True):
+            pair[pair >= 0] += offset
+        first, following = np.concatenate(links, axis=1)
+        counts = np.bincount(first + 1, minlength=self.n_rows + 1)[1:]
+        return Duplicates(first=first, following=following, counts=counts)
+
+    @cached_property
+    def search(self) -> Search:
+        if self.surrogate.kind is None:
+            searched = self.is_searched().nonzero()[0]
+            return ForeignSearch(self.rows(), searched, self.metric, self.algorithm, self.leaf_size)
+        pairs = zip(self.segments, self._offsets, strict=True)
+        engines = [(segment.engine, offset) for segment, offset in pairs if segment.engine]
+        is_dense = isinstance(self.segments[0].X, np.ndarray)
+        return KernelSearch(self.surrogate.kind, engines, self.n_rows, is_dense)
 
     def state(self) -> State:
         """Return the rows. The engines are rebuilt on loading, for the CPU at hand."""
-        return {"kind": self.kind, "algorithm": self.algorithm, **self.batch()._asdict()}
+        return {
+            "metric": self.metric.state(),
+            "algorithm": self.algorithm,
+            "leaf_size": self.leaf_size,
+            "X": self.rows(),
+            "is_searched": self.is_searched(),
+        }
 
     @classmethod
-    def from_state(cls, state: State, sizes: dict[str, int]) -> "Index":
-        X, codes, weights = state["X"], state["codes"].astype(np.int32), np.array(state["weights"])
-        if X.shape != (len(codes), sizes["n_features"]) or weights.shape != (len(codes),):
+    def from_state(cls, state: State, sizes: dict[str, int]) -> Self:
+        index = cls(Metric.from_state(state["metric"]), state["algorithm"], state["leaf_size"])
+        X, is_searched = state["X"], np.asarray(state["is_searched"], bool)
+        if (*is_searched.shape, sizes["n_features"]) != X.shape or not is_searched.any():
             raise ValueError(f"the training rows have shape {X.shape}")
-        if not 0 <= weights.min() <= weights.max() < np.inf:
-            raise ValueError("the vote weights are out of range")
-        if state["kind"] is not None:
+        if index.surrogate.kind is not None:
             X = as_matrix(X)
             if not np.isfinite(X.data if sparse.issparse(X) else X).all():
                 raise ValueError("the training rows are not finite")
-        batch = Batch(X=X, codes=codes, weights=weights.astype(np.float64, copy=False))
-        return cls(state["kind"], state["algorithm"]).extended(batch, None, SERIAL)
-
-    @cached_property
-    def codes(self) -> Array:
-        """Class codes, of shape (n_outputs, n_rows)."""
-        return np.array(stack([part.batch.codes for part in self.segments]).T, order="C")
-
-    @cached_property
-    def row_weights(self) -> Array:
-        weights = stack([segment.batch.weights for segment in self.segments])
-        return weights / (weights.max() or 1)  # equal weights become exactly 1
-
-    @cached_property
-    def entries(self) -> Entries:
-        links, offset = [], 0
-        for segment in self.segments:
-            pair = np.array([segment.first, segment.following])
-            links.append(np.where(pair >= 0, pair + offset, -1) if offset else pair)
-            offset += segment.n_rows
-        first, following = np.concatenate(links, axis=1)
-        counts, weights = (first >= 0).astype(np.float64), self.row_weights
-        if following.max() >= 0:
-            counts, weights = (
-                np.bincount(first + 1, values, self.n_rows + 1)[1:] for values in (counts, weights)
-            )
-        return Entries(first, following, counts, weights)
-
-    @cached_property
-    def n_voters(self) -> int:
-        return int(np.count_nonzero(self.entries.first >= 0))
-
-    @cached_property
-    def _engines(self) -> list[tuple[Engine, int]]:
-        offsets = np.cumsum([0] + [part.n_rows for part in self.segments]).tolist()
-        pairs = zip(self.segments, offsets, strict=False)
-        return [(part.engine, offset) for part, offset in pairs if part.engine]
-
-    def _in_storage(self, X: Matrix) -> Matrix:
-        is_dense = isinstance(self.segments[0].batch.X, np.ndarray)
-        if isinstance(X, np.ndarray) == is_dense:
-            return X
-        return X.toarray() if is_dense else as_matrix(sparse.csr_array(X))
-
-    def search(
-        self,
-        X: Matrix,
-        table: Table,
-        k: int,
-        consume: Consumer,
-        workers: Workers,
-        floor: float = -1.0,
-    ) -> None:
-        """Hand `consume` the sorted lists for chunks of queries, with their row numbers.
-
-        A list holds the k nearest entries beyond distance `floor`, and all that tie with
-        the last. `consume` runs on several threads, and sees each query once.
-        """
-        assert self.kind is not None
-        if isinstance(X, np.ndarray) != isinstance(self.segments[0].batch.X, np.ndarray):
-            step = rows_within(TEMPORARY_ITEMS, X.shape[1])
-            for at in range(0, X.shape[0], step):
-                part = self._in_storage(X[at : at + step])
-
-                def shifted(found: Found, rows: Array, at: int = at) -> None:
-                    consume(found, rows + at)
-
-                self.search(part, as_table(part), k, shifted, workers, floor)
-            return
-
-        queries, n_queries = as_points(table, self.kind, workers), table.n_rows
-
-        def search_rows(rows: Array, capacity: int) -> None:
-            found = empty_found(len(rows), k, capacity, floor)
-            for engine, offset in self._engines:
-                engine.search(queries, rows, offset, found)
-            needed = sort_found(found)
-            if needed <= capacity:
-                if needed > k + FEW_TIES:
-                    _sort_ties(found)
-                consume(found, rows)
-                return
-            # Queries with more ties than there was room for are searched again.
-            fits = found.counts <= capacity
-            done = Found(k, floor, found.distances[fits], found.ids[fits], found.counts[fits])
-            consume(done, rows[fits])
-            rows, step = rows[~fits], rows_within(CACHE_ITEMS, needed)
-            for start in range(0, len(rows), step):
-                search_rows(rows[start : start + step], needed)
-
-        main = self._engines[0][0]
-        if isinstance(main, TreeEngine) and min(n_queries, self.n_rows) > 4096:
-            order, chunk = main.visiting_order(table), 2048
-        else:
-            order, chunk = np.arange(n_queries), 512
-        workers.run(
-            lambda start, stop: search_rows(order[start:stop], k + FEW_TIES),
-            n_queries,
-            sum(engine.query_ns for engine, _ in self._engines) + NEIGHBOR_NS * k,
-            max_chunk=min(chunk, rows_within(CACHE_ITEMS, k + FEW_TIES)),
-            label="Searching",
-        )
+        return index.extended(X, is_searched, None, SERIAL)

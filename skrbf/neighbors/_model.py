@@ -1,85 +1,103 @@
-"""The fitted state of KNNClassifier."""
+"""The fitted state of the neighbour estimators."""
 
-import functools
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from .._core.block import Array
 from .._core.inputs import InputMap, pop_format_1_inputs
 from .._core.labels import class_weights
 from .._core.record import Record, State
-from .._kernels.vote import Voters
+from ._counting import Averager, VoteCounter
 from ._index import Index
-from ._metrics import ForeignSearch
-from ._voting import gather_voters
+from ._metrics import Metric
+from ._targets import Targets
 
 
-class KNNModel(Record):
+class SearchModel(Record):
+    """Rows to search."""
+
     inputs: InputMap
     index: Index  # the training rows, in internal coordinates
-    metric: Any  # under its plainest name
-    metric_params: dict[str, Any]
-    leaf_size: int
-    classes: list[Array]  # for each output
-    class_weight: Any
+
+    def to_user(self, distances: Array) -> Array:
+        """Convert the metric's distances from internal coordinates."""
+        return self.inputs.to_user(distances, self.index.surrogate.degree)
+
+    def to_internal(self, distances: Array) -> Array:
+        with np.errstate(over="ignore"):
+            for _ in range(self.index.surrogate.degree):
+                distances = self.inputs.to_internal(distances)
+        return distances
+
+
+class SupervisedModel(SearchModel):
+    """Rows with targets. Those of weight 0 are not searched."""
+
+    targets: Targets
     outputs_2d: bool
-    n_neighbors: int
+    n_neighbors: int | None
     loo_scores: Array | None  # (n_tried,)
 
-    # These two are built on first use, so that a batch of a stream costs only its own size.
+    def check(self) -> None:
+        if not np.array_equal(self.targets.weights > 0, self.index.is_searched()):
+            raise ValueError("the vote weights do not match the training rows")
 
-    @functools.cached_property
-    def voters(self) -> list[Voters]:
-        def weigh_classes(output: int, totals: Array) -> Array:
-            return class_weights(self.class_weight, self.classes[output], totals)
 
-        return gather_voters(self.index, list(map(len, self.classes)), weigh_classes)
+class RegressorModel(SupervisedModel):
+    @cached_property  # built on first use, so that a batch of a stream costs only its own size
+    def averager(self) -> Averager:
+        return Averager(self.targets, self.index.duplicates)
 
-    @functools.cached_property
-    def foreign(self) -> ForeignSearch | None:
-        """scikit-learn's search, for the metrics that our kernels lack."""
-        if self.index.kind is not None:
-            return None
-        params = dict(self.metric_params)
-        return ForeignSearch(
-            self.index.batch().X,
-            self.index.row_weights > 0,
-            n_neighbors=1,
-            algorithm=self.index.algorithm,
-            leaf_size=self.leaf_size,
-            metric=self.metric,
-            p=params.pop("p") if self.metric == "minkowski" else 2,
-            metric_params=params or None,
-        )
+
+class ClassifierModel(SupervisedModel):
+    classes: list[Array]  # for each output, what the targets' codes stand for
+    declared: list[Array | None]  # for each output, the classes that stay even without a row
+    class_weight: Any
+
+    @cached_property  # as for the regressor
+    def counters(self) -> list[VoteCounter]:
+        counters, weights = [], self.targets.relative_weights
+        for classes, column in zip(self.classes, self.targets.y.T, strict=True):
+            codes = np.ascontiguousarray(column)
+            totals = np.bincount(codes, weights, len(classes))
+            factors = class_weights(self.class_weight, classes, totals)
+            counters.append(VoteCounter(codes, weights, totals, factors, self.index.duplicates))
+        return counters
 
     def check(self) -> None:
-        codes = self.index.codes
-        if len(codes) != len(self.classes) or any(
-            not 0 <= output.min() <= output.max() < len(classes)
-            for output, classes in zip(codes, self.classes, strict=True)
-        ):
+        super().check()
+        codes, n_classes = self.targets.y, list(map(len, self.classes))
+        if codes.dtype != np.int32 or not codes.shape[1] == len(n_classes) == len(self.declared):
+            raise ValueError("the label codes do not match the classes")
+        if codes.min() < 0 or (codes >= n_classes).any():
             raise ValueError("the label codes are out of range")
 
 
 def from_format_1(state: State) -> State:
-    """Take the model out of an estimator's state in format 1."""
+    """Take a classifier's model out of its state in format 1."""
     X, codes, weights = state.pop("_rows")
     classes, outputs_2d = state.pop("classes_"), state.pop("outputs_2d_")
-    del state["n_samples_fit_"]
+    classes = classes if outputs_2d else [classes]
+    metric = Metric(
+        name=state.pop("effective_metric_"), params=state.pop("effective_metric_params_")
+    )
+    del state["n_samples_fit_"], state["_kind"]
     return {
         "inputs": pop_format_1_inputs(state, "KNNClassifier"),
         "index": {
-            "kind": state.pop("_kind"),
+            "metric": metric.state(),
             "algorithm": state["algorithm"],
+            "leaf_size": state["leaf_size"],
             "X": X,
-            "codes": codes,
-            "weights": weights,
+            "is_searched": weights > 0,
         },
-        "metric": state.pop("effective_metric_"),
-        "metric_params": state.pop("effective_metric_params_"),
-        "leaf_size": state["leaf_size"],
-        "classes": classes if outputs_2d else [classes],
-        "class_weight": state["class_weight"],
+        "targets": {"y": codes, "weights": weights},
         "outputs_2d": outputs_2d,
         "n_neighbors": state.pop("n_neighbors_"),
         "loo_scores": state.pop("loo_scores_", None),
+        "classes": classes,
+        "declared": classes,  # format 1 never dropped a class
+        "class_weight": state["class_weight"],
     }

@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -44,7 +45,7 @@ def test_equals_scikit_learn_without_ties(params, weights):
     if params.get("metric") == "precomputed":
         train, test = pairwise_distances(X), pairwise_distances(Q, X)
     ours = KNNClassifier(weights=weights, **params).fit(train, y)
-    theirs = KNeighborsClassifier(weights=weights, **params).fit(train, y)
+    theirs = KNeighborsClassifier(weights=weights, **copy.deepcopy(params)).fit(train, y)
     for queries in (test, None):
         assert_allclose(ours.kneighbors(queries, 7), theirs.kneighbors(queries, 7))
         assert_allclose(ours.predict_proba(queries), theirs.predict_proba(queries))
@@ -108,7 +109,7 @@ def test_integer_data_in_any_order_under_any_engine(metric, width, seed):
 
 def test_copies_are_searched_once():
     model = KNNClassifier().fit(np.tile(X[:4], (25_000, 1)), np.tile([0, 1, 1, 0], 25_000))
-    assert np.count_nonzero(model._model.index.entries.counts) == 4
+    assert np.count_nonzero(model._model.index.duplicates.counts) == 4
     assert_array_equal(model.kneighbors(X[1:2])[1], [[1, 5, 9, 13, 17]])
     assert_array_equal(model.kneighbors(n_neighbors=2)[1][[0, 4]], [[4, 8], [0, 8]])
 
@@ -147,23 +148,6 @@ def test_too_many_neighbours():
         KNNClassifier(7).fit(X[:4], y[:4]).predict(Q)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
-def test_automatic_k_leaves_out_each_row_with_its_copies(metric):
-    model = KNNClassifier("auto", metric=metric, max_neighbors=12).fit(X, y)
-    expected = [KNNClassifier(k, metric=metric).fit(X, y).score(None, y) for k in range(1, 13)]
-    assert_allclose(model.loo_scores_, expected)
-    assert model.n_neighbors_ == np.argmax(expected) + 1 > 1
-    repeated = KNNClassifier("auto", metric=metric).fit(X.repeat(3, axis=0), y.repeat(3))
-    assert_allclose(repeated.loo_scores_[2::3], expected[:10])
-
-
-def test_automatic_k_scores_the_same_sample_in_any_order():
-    rng = np.random.default_rng(0)
-    X, y, order = (rng.normal(size=(8000, 3)), rng.integers(2, size=8000), rng.permutation(8000))
-    one, other = (KNNClassifier("auto").fit(X, y), KNNClassifier("auto").fit(X[order], y[order]))
-    assert_allclose(one.loo_scores_, other.loo_scores_)
-
-
 @pytest.mark.parametrize("window", [None, 130])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @given(st.lists(st.integers(6, 299), unique=True, max_size=25))
@@ -177,7 +161,8 @@ def test_a_stream_equals_one_fit(window, store, cuts):
     whole = KNNClassifier().fit(rows[kept], labels[kept], weights[kept])
     for model in (stream, pickle.loads(pickle.dumps(stream))):
         assert_array_equal(model.kneighbors(Q), whole.kneighbors(Q))
-        assert_allclose(model.predict_proba(Q)[:, whole.classes_], whole.predict_proba(Q))
+        assert_array_equal(model.classes_, whole.classes_)
+        assert_allclose(model.predict_proba(Q), whole.predict_proba(Q))
 
 
 def test_a_small_batch_leaves_the_big_index_alone():
@@ -197,3 +182,60 @@ def test_declared_classes():
     assert_array_equal(model.predict_proba(column(0)), [[0, 1, 0]])
     with pytest.raises(ValueError, match=r"\[4\] are not in classes"):
         model.partial_fit(column(0), [4], classes=[1, 2, 3])
+
+
+def test_labels_leave_with_the_window_unless_declared():
+    model = KNNClassifier(1, window=2).partial_fit(column(0, 1), ["a", "c"])
+    assert model.partial_fit(column(2), ["b"]).classes_.tolist() == ["b", "c"]
+    assert model.predict(column(0, 3)).tolist() == ["c", "b"]
+    model = KNNClassifier(1, window=2).partial_fit(column(0, 1), ["a", "c"], classes=["a", "c"])
+    assert model.partial_fit(column(2, 3), ["b", "d"]).classes_.tolist() == list("abcd")
+
+
+@pytest.mark.parametrize("weights", [lambda d: [[3, 2, 1]], lambda d: 1.5 - d])
+def test_callable_weights_may_broadcast_or_be_negative(weights):
+    ours = KNNClassifier(3, weights=weights).fit(X, y)
+    theirs = KNeighborsClassifier(3, weights=lambda d: weights(d) + 0 * d).fit(X, y)
+    assert_allclose(ours.predict_proba(Q), theirs.predict_proba(Q))
+    assert_array_equal(ours.predict(Q), ours.predict_proba(Q).argmax(axis=1))
+    assert ours._model.index.segments[0].engine is not None
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+def test_an_infinite_weight_decides_alone():
+    model = KNNClassifier(weights=lambda d: 1 / d**2).fit(X, y)
+    assert_array_equal(model.predict_proba(X), np.eye(3)[y])
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [
+        (lambda d: d < 1, "zero weights"),
+        (lambda d: d * np.nan, "NaN"),
+        (lambda d: [1, 2], "returned shape"),
+    ],
+)
+def test_unusable_callable_weights(weights, message):
+    with pytest.raises(ValueError, match=message):
+        KNNClassifier(weights=weights).fit(X, y).predict(Q + 10)
+
+
+def test_many_classes_on_few_distinct_rows():
+    rng = np.random.default_rng(0)
+    rows, labels = rng.integers(3, size=(3000, 2)), rng.permutation(3000) % 700
+    model = KNNClassifier().fit(rows, labels)
+    assert model._model.index.segments[0].n_entries == 9
+    expected = oracles.vote_shares(oracles.distances(Q[:, :2], rows), labels, 5, 1, False)
+    assert_allclose(model.predict_proba(Q[:, :2]), expected)
+    assert_array_equal(model.predict(Q[:, :2]), model.predict_proba(Q[:, :2]).argmax(axis=1))
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_a_row_is_left_out_without_its_duplicates(weights):
+    rows, row_weights = X[:60, :2].round(), np.arange(60) % 4 + 1.0
+    left_out = KNNClassifier(weights=weights).fit(rows, y[:60], row_weights).predict_proba(None)
+    for row in range(0, 60, 5):
+        others = KNNClassifier(weights=weights).fit(
+            rows, y[:60], row_weights * (np.arange(60) != row)
+        )
+        assert_allclose(left_out[row], others.predict_proba(rows[[row]])[0], atol=1e-15)

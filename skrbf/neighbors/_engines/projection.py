@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._core.block import Array, aligned_zeros, as_table
-from .._core.limits import serial_blas
-from .._core.quantize import Quantized, euclidean_quantizer, quantize
-from .._kernels.quantize import pack_rows
-from .._kernels.scan import project_rows
+from ..._core.block import Array, aligned_zeros, as_table
+from ..._core.limits import serial_blas
+from ..._core.quantize import Quantized, euclidean_quantizer, quantize
+from ..._kernels.quantize import pack_rows
+from ..._kernels.scan import project_rows
 
 _MIN_FEATURES = 192
 _MIN_ROWS = 8192

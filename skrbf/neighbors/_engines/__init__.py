@@ -1,0 +1,64 @@
+"""Exact ways to search a fixed set of rows, and the choice between them."""
+
+import numpy as np
+
+from ..._core.block import Array, Matrix, as_table
+from ..._core.cost import quantized_tile_ns
+from ..._core.threads import SERIAL, Workers
+from ..._kernels.byte_scan import HAS_BYTE_PRODUCTS
+from ..._kernels.measure import Points
+from ..._kernels.table import ABSOLUTES, PRODUCTS, SPARSE
+from . import cells, tree
+from .base import Engine, as_points, empty_lists, request_for, scatter
+from .postings import PostingsEngine
+from .scans import ByteScan, ShortScan
+from .tree import TreeEngine
+
+_TREE_ROWS_PER_FEATURE = 500  # on fewer rows a scan is faster, even where a tree prunes well
+_SURELY_TREE_FEATURES = 4
+_MIN_BYTE_FEATURES = 12
+_N_TRIAL_ROWS = 1024
+_N_TRIAL_QUERIES = 16
+_MAX_WASTE = 0.01  # measuring a row costs about a hundred times as much as screening it
+
+
+def _screens_well(screen: type[ByteScan | ShortScan], X: Matrix, train: Points, ids: Array) -> bool:
+    """Tell from a sample whether a screen rules out nearly all rows."""
+    sample = ids[np.arange(_N_TRIAL_ROWS) * len(ids) // _N_TRIAL_ROWS]
+    is_query = np.arange(_N_TRIAL_ROWS) % (_N_TRIAL_ROWS // _N_TRIAL_QUERIES) == 0
+    request = request_for(train, sample[is_query], empty_lists(_N_TRIAL_QUERIES, 1))
+    n_wasted = screen(X, train, sample[~is_query], SERIAL).count_waste(request)
+    return n_wasted <= _MAX_WASTE * _N_TRIAL_ROWS * _N_TRIAL_QUERIES
+
+
+def _scans(X: Matrix, train: Points, ids: Array, workers: Workers) -> list[tuple[Array, Engine]]:
+    """Cut rows into cells until the coarsest screen that is worth having tells them apart."""
+    if len(ids) >= _N_TRIAL_ROWS:
+        may_use_bytes = HAS_BYTE_PRODUCTS and train.kind != ABSOLUTES
+        if (
+            may_use_bytes
+            and X.shape[1] >= _MIN_BYTE_FEATURES
+            and _screens_well(ByteScan, X, train, ids)
+        ):
+            return [(ids, ByteScan(X, train, ids, workers))]
+        if not _screens_well(ShortScan, X, train, ids):
+            sides = cells.split(X, train, ids)
+            if len(sides) == 2:
+                return [cell for side in sides for cell in _scans(X, train, side, workers)]
+    return [(ids, ShortScan(X, train, ids, workers))]
+
+
+def build_engine(X: Matrix, kind: int, ids: Array, algorithm: str, workers: Workers) -> Engine:
+    """Return the engine that should search rows `ids` of `X` fastest."""
+    train = as_points(as_table(X), kind, workers)
+    n_rows, width = len(ids), X.shape[1]
+    if train.table.storage == SPARSE:
+        return PostingsEngine(X, train, scatter(ids))
+    if kind != PRODUCTS and width <= tree.MAX_FEATURES and algorithm != "brute":
+        is_sure = algorithm != "auto" or width <= _SURELY_TREE_FEATURES
+        if is_sure or n_rows >= _TREE_ROWS_PER_FEATURE * width:
+            engine = TreeEngine(train, ids, workers)
+            if is_sure or engine.query_ns < quantized_tile_ns(n_rows, width):
+                return engine
+    scans = _scans(X, train, scatter(ids), workers)
+    return scans[0][1] if len(scans) == 1 else cells.CellEngine(X, train, scans)

@@ -1,0 +1,39 @@
+"""An inverted index, for sparse rows."""
+
+import numpy as np
+from scipy import sparse
+
+from ..._core.block import Array, Matrix, round_up
+from ..._kernels.measure import Points, Request
+from ..._kernels.postings import Postings, scan_postings
+from ..._kernels.simd import DOUBLE_LANES
+from ..._kernels.table import ABSOLUTES
+from .base import screen_factors
+
+
+class PostingsEngine:
+    """Adds up what each row shares with a query, column by column."""
+
+    def __init__(self, X: Matrix, train: Points, ids: Array) -> None:
+        self.train = train
+        by_column = sparse.csc_array(X[ids])
+        slots = by_column.indices.astype(np.int32, copy=False)
+        values = by_column.data * screen_factors(train, ids)[slots]
+        margin = (X.shape[1] + 16) * 2.0**-49
+        sizes = np.full(round_up(len(ids), DOUBLE_LANES), np.inf)
+        terms = np.abs(values) if train.kind == ABSOLUTES else values**2
+        sizes[: len(ids)] = (1 - margin) * np.bincount(slots, terms, len(ids))
+        self.postings = Postings(
+            ids=ids,
+            starts=by_column.indptr.astype(np.int64),
+            slots=slots,
+            values=values,
+            sizes=sizes,
+            margin=margin,
+            is_positive=bool((values > 0).all()),
+        )
+        # A query like the rows visits each column's items as often as a row has that column.
+        self.query_ns = 2000 + len(ids) + (np.diff(by_column.indptr) ** 2.0).sum() / len(ids)
+
+    def search(self, request: Request) -> None:
+        scan_postings(self.train, self.postings, request, np.zeros(len(self.postings.sizes)))

@@ -1,0 +1,95 @@
+"""A k-d tree, for dense rows of few columns."""
+
+import numpy as np
+
+from ..._core.block import Array, aligned_zeros
+from ..._core.cost import SCATTERED_NS
+from ..._core.threads import Workers
+from ..._kernels import kdtree
+from ..._kernels.kdtree import GROUP, MAX_DEPTH, MIN_LEAF, START, STOP, Tree
+from ..._kernels.measure import Points, Request
+from ..._kernels.table import Table
+from .base import empty_lists, request_for
+
+MAX_FEATURES = 16
+
+_MAX_TASK_ROWS = 2**20  # Ctrl-C waits for a task
+_MIN_TASK_ROWS = 2**12  # a smaller subtree is not worth waking a thread
+_N_PROBES = 16
+_N_WAITING = 64
+
+
+def _grow(table: Table, ids: Array, workers: Workers) -> Tree:
+    n_rows, width = len(ids), table.n_features
+    leaf_size = GROUP * (2 if width <= 4 else 4)  # with more columns, boxes rule out less
+    task_rows = min(max(n_rows // workers.n_threads * 2 // 3, _MIN_TASK_ROWS), _MAX_TASK_ROWS)
+    # Each task numbers its nodes within a range of its own. Few of them are ever touched.
+    n_nodes = 2 * (n_rows // MIN_LEAF) + 2
+    tree = Tree(
+        ids=ids.astype(np.int32),
+        nodes=np.empty((n_nodes, 4), np.int32),
+        cuts=np.empty(n_nodes),
+        boxes=np.empty((n_nodes, 2 * width)),
+        values=np.empty(n_rows * width + GROUP),
+    )
+    tree.nodes[0] = 0, 0, 0, n_rows
+    tree.values[-GROUP:] = 0
+    spare = np.empty(n_rows, np.int32)
+
+    def size(node: int) -> int:
+        return int(tree.nodes[node, STOP] - tree.nodes[node, START])
+
+    def grow(task: tuple[int, int], max_nodes: int) -> int:
+        pending = np.empty(MAX_DEPTH, np.int64)
+        return kdtree.grow(tree, table, *task, leaf_size, max_nodes, spare, pending)
+
+    def finish(task: tuple[int, int]) -> None:
+        kdtree.fill(tree, table, task[1], grow(task, n_nodes))
+
+    # The top levels are split node by node, and then each subtree is one task.
+    roots, n_top = [0], 1
+    while large := [node for node in roots if size(node) > task_rows]:
+        children = range(n_top, n_top + 2 * len(large))
+        workers.map(lambda task: grow(task, 2), list(zip(large, children[::2], strict=True)))
+        roots, n_top = [node for node in roots if node not in large] + [*children], children.stop
+    roots.sort(key=size, reverse=True)
+    firsts = np.cumsum([n_top] + [max(2 * (size(node) // MIN_LEAF) - 2, 0) for node in roots])
+    workers.map(finish, list(zip(roots, firsts.tolist(), strict=False)))
+    kdtree.fill(tree, table, 0, n_top)
+    return tree
+
+
+class TreeEngine:
+    """Measures the few leaves that a k-d tree cannot rule out."""
+
+    def __init__(self, train: Points, ids: Array, workers: Workers) -> None:
+        self.tree = _grow(train.table, ids, workers)
+        probes = ids[:: len(ids) // _N_PROBES + 1].copy()
+        n_groups = self._visit(request_for(train, probes, empty_lists(len(probes), 6)))
+        self.query_ns = 150 + n_groups / len(probes) * (25 + 3 * train.table.n_features)
+
+    def _visit(self, request: Request) -> int:
+        scratch = kdtree.Scratch(
+            points=np.empty((len(request.rows), request.queries.table.n_features)),
+            pending=np.empty(MAX_DEPTH, np.int64),
+            pending_bounds=np.empty(MAX_DEPTH),
+            slots=np.empty(_N_WAITING, np.int64),
+            distances=aligned_zeros(_N_WAITING * GROUP, float),
+        )
+        return kdtree.search_tree(self.tree, request, scratch)
+
+    def search(self, request: Request) -> None:
+        self._visit(request)
+
+    def visiting_order(self, queries: Table, workers: Workers) -> Array:
+        """Return an order in which successive queries find their leaves in the cache."""
+        slots, n_bits = np.empty(queries.n_rows, np.int32), len(self.tree.ids).bit_length()
+        n_levels = max(n_bits - 8, 0)  # down to nodes of a few hundred rows
+        workers.run(
+            lambda start, stop: kdtree.locate(
+                self.tree, queries, start, n_levels, slots[start:stop]
+            ),
+            queries.n_rows,
+            SCATTERED_NS * (n_levels + 1),
+        )
+        return (slots >> max(n_bits - 16, 0)).astype(np.uint16).argsort(kind="stable")  # by radix
