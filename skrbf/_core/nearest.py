@@ -1,5 +1,6 @@
 """The exactly nearest of a few centres, for each row."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Call
         lines = aligned_zeros((depth + n_lines) * PAIR_LANES, np.int32)
         panel = lines[: depth * PAIR_LANES]
         scores = lines[depth * PAIR_LANES :].reshape(n_lines, PAIR_LANES)
-        bounds = np.empty((2, PAIR_LANES))
+        bounds = np.empty((3, PAIR_LANES))
         return kernels.assign_dense(
             table, centers, quantizer, rows, negated, places, work, panel, scores, bounds
         )
@@ -53,14 +54,32 @@ def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Call
     return assign
 
 
-def _sparse_assigner(table: Table, centers: Table) -> Callable[[Work], int]:
+def _sparse_assigner(centers: Table) -> Callable[[Table, Work], int]:
     points = centers.doubles.reshape(centers.n_rows, -1)
     packed = Pairwise(points, SQUARED_DISTANCE).packed
     # Centres that are single rows tie for every row that shares no column with them.
     if 20 * np.count_nonzero(points) < points.size:
         centers = as_table(as_matrix(sparse.csr_array(points)))
     n_slots = len(packed.factors)
-    return lambda work: kernels.assign_sparse(table, centers, packed, work, np.empty(n_slots))
+    return lambda rows, work: kernels.assign_sparse(rows, centers, packed, work, np.empty(n_slots))
+
+
+class FixedCenters:
+    """Centres for many calls. Preparing wide ones takes longer than labelling a few rows."""
+
+    def __init__(self, centers: Array) -> None:
+        self.described = describe(centers)
+
+    @functools.cached_property
+    def sparse_assigner(self) -> Callable[[Table, Work], int]:
+        return _sparse_assigner(self.described.table)
+
+    def label(self, table: Table, workers: Workers, label: str = "") -> Array:
+        """Return each row's nearest centre."""
+        assignment = Assignment.blank(table.n_rows)
+        assigner = self.sparse_assigner if table.storage == SPARSE else None
+        assignment.update(table, None, self.described, workers, label, assigner)
+        return assignment.labels
 
 
 class Assignment(NamedTuple):
@@ -82,6 +101,7 @@ class Assignment(NamedTuple):
         centers: Centers,
         workers: Workers,
         label: str = "",
+        sparse_assigner: Callable[[Table, Work], int] | None = None,
     ) -> list[tuple[Array, Array]]:
         """Reassign in place. Return the rows that moved and their old labels, by chunk."""
         if table.n_features != centers.table.n_features:
@@ -91,8 +111,9 @@ class Assignment(NamedTuple):
             )
         n_centers, n_items = centers.table.n_rows, cost.row_items(table)
         row_ns = cost.pass_ns(table, 1 if screen else 2) + 2 * cost.ROW_NS
+        assign: Callable[[Work], int]
         if table.storage == SPARSE:
-            assign = _sparse_assigner(table, centers.table)
+            assign = functools.partial(sparse_assigner or _sparse_assigner(centers.table), table)
             row_ns += cost.SCATTERED_NS * n_items * (1 + n_centers / DOUBLE_LANES) + n_centers
         else:
             assign = _dense_assigner(table, screen, centers.table)
@@ -137,3 +158,20 @@ def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Arra
 
 def distances_to_point(table: Table, point: Array, workers: Workers) -> Array:
     return measure(table, describe(point[None]), np.zeros(table.n_rows, np.int32), workers)
+
+
+def nearest_in_groups(
+    table: Table, groups: Array, points: Array, point_groups: Array, workers: Workers
+) -> Array:
+    """Return each row's nearest point among those of its own group, which must have one."""
+    starts = np.append(0, np.bincount(point_groups).cumsum())
+    members, described = point_groups.argsort(kind="stable"), describe(points)
+    rows, result = groups.argsort(), np.empty(table.n_rows, np.int32)  # points stay in the cache
+    workers.run(
+        lambda start, stop: kernels.nearest_in_group(
+            table, rows[start:stop], groups, described, starts, members, result
+        ),
+        table.n_rows,
+        cost.pass_ns(table, len(points) // len(starts) + 1),
+    )
+    return result

@@ -26,9 +26,11 @@ from .quantize import UNREACHED, Quantized, Quantizer, pack_row
 from .simd import (
     DOUBLE_LANES,
     PAIR_LANES,
+    bits,
     full_like,
     load_half_line,
     load_line,
+    lowest_bit,
     maximum,
     minimum,
     store,
@@ -38,9 +40,9 @@ from .table import SQUARES, Table, dense_sum, distance_to_point, mixed_sum
 from .tiles import TILE_ROWS, as_tile, product_tile, store_tile
 
 _DOUBT = 2.0**-24  # relative; far above the rounding of any distance
+_BELOW_ALL = -(2**31)  # a limit that no score is within
 
-
-SPARE_LINES = 4  # the lines of `scores` that `assign_dense` uses for itself
+SPARE_LINES = 6  # the lines of `scores` that `assign_dense` uses for itself
 
 
 class Centers(NamedTuple):
@@ -125,7 +127,7 @@ def assign_dense(
     places : (n_listed,) where each row of `work` is in `quantized_rows`
     panel : (n_pairs * PAIR_LANES,) scratch for a group of rows, one in each lane
     scores : (padded n_centers + SPARE_LINES, PAIR_LANES) scratch, a line for each centre
-    bounds : (2, PAIR_LANES) scratch
+    bounds : (3, PAIR_LANES) scratch
 
     Let q and c be a row and a centre once quantized, D = |q - c|, and d the true distance times
     the quantizer's scale. Their *score* is the exact integer
@@ -146,6 +148,8 @@ def assign_dense(
     pairs, half_norms = quantized_rows.pairs, quantized_rows.half_norms
     center_pairs, center_half_norms = negated_centers.pairs, negated_centers.half_norms
     sizes, labels, lows, seconds = scores[-4], scores[-3], scores[-2], scores[-1]
+    limits, guesses = scores[-6], scores[-5]
+    gaps, nearest, runners_up = bounds[0], bounds[1], bounds[2]
     # A clipped row lies on the ball's surface, so its half norm is above this.
     unclipped = (quantizer.radius - slack) ** 2 / 2 - 1
     for top in range(0, len(places), PAIR_LANES):
@@ -170,28 +174,41 @@ def assign_dense(
             store(lows, first, lowest)
             store(seconds, first, second)
         for lane in range(PAIR_LANES):
-            bounds[0, lane] = np.sqrt(2.0 * lows[lane] + 2) + slack
-            bounds[1, lane] = np.sqrt(2.0 * max(seconds[lane], 0)) - slack
+            upper = np.sqrt(2.0 * lows[lane] + 2) + slack
+            gaps[lane] = (np.sqrt(2.0 * max(seconds[lane], 0)) - slack - upper) * to_true
 
+        limits[:], doubtful = _BELOW_ALL, 0
         for lane in range(height):
-            row, label = work.rows[top + lane], labels[lane]
-            gap = (bounds[1, lane] - bounds[0, lane]) * to_true
-            if gap <= 0 or max(sizes[lane], center_half_norms[np.uintp(label)]) > unclipped:
-                nearest = dense_sum(np.int64(SQUARES), table, row, centers, np.int64(label))
-                limit = (np.sqrt(nearest) * quantizer.scale + slack) ** 2 / 2
-                guess, runner_up, ruled_out = label, np.inf, np.inf
-                for center in range(centers.n_rows):
-                    score = scores[center, lane] + center_half_norms[center]
-                    if score > limit:
-                        ruled_out = min(ruled_out, score)
-                    elif center != guess:
+            label = np.int64(labels[lane])
+            if gaps[lane] <= 0 or max(sizes[lane], center_half_norms[label]) > unclipped:
+                row, doubtful = work.rows[top + lane], doubtful | 1 << lane
+                nearest[lane] = dense_sum(np.int64(SQUARES), table, row, centers, label)
+                limit = (np.sqrt(nearest[lane]) * quantizer.scale + slack) ** 2 / 2
+                limits[lane], runners_up[lane] = min(limit, UNREACHED), np.inf
+                guesses[lane] = label
+        if doubtful:  # one more pass over the scores serves all the rows in doubt
+            ruled_out = full_like(initial, UNREACHED)
+            for center in range(centers.n_rows):
+                scored = load_line(scores, center * PAIR_LANES) + center_half_norms[center]
+                is_near = scored <= load_line(limits, 0)
+                ruled_out, near = (
+                    where(is_near, ruled_out, minimum(ruled_out, scored)),
+                    bits(is_near),
+                )
+                while near:
+                    lane, near = lowest_bit(near), near & near - 1
+                    if center != guesses[lane]:
+                        row, held = work.rows[top + lane], nearest[lane]
                         distance = dense_sum(np.int64(SQUARES), table, row, centers, center)
-                        runner_up = min(runner_up, max(distance, nearest))
-                        if distance < nearest or (distance == nearest and center < label):
-                            label, nearest = center, distance
-                beyond = (np.sqrt(2 * ruled_out) - slack) * to_true
-                gap = _gap(nearest, min(runner_up, beyond * beyond))
-            n_moved = _record(work, n_moved, row, np.int64(label), gap)
+                        runners_up[lane] = min(runners_up[lane], max(distance, held))
+                        if distance < held or (distance == held and center < labels[lane]):
+                            labels[lane], nearest[lane] = center, distance
+            store(seconds, 0, ruled_out)
+        for lane in range(height):
+            if doubtful >> lane & 1:
+                beyond = (np.sqrt(2.0 * seconds[lane]) - slack) * to_true
+                gaps[lane] = _gap(nearest[lane], min(runners_up[lane], beyond * beyond))
+            n_moved = _record(work, n_moved, work.rows[top + lane], labels[lane], gaps[lane])
     return int(n_moved)
 
 
@@ -234,3 +251,28 @@ def measure(
         center = np.int64(labels[row])
         norm = centers.squared_norms[center]
         out[row] = distance_to_point(table, row, centers.table, center, norm)
+
+
+@kernel
+def nearest_in_group(
+    table: Table,
+    rows: Longs,
+    groups: Ints,
+    points: Centers,
+    starts: Longs,
+    members: Longs,
+    out: IntBuffer,
+) -> None:
+    """Write the nearest point to each of `rows`, among the points of that row's group.
+
+    groups, out : (n_rows,) of all the table's rows
+    starts, members : group g holds the points ``members[starts[g] : starts[g + 1]]``
+    """
+    for row in rows:
+        first, stop, nearest = starts[groups[row]], starts[groups[row] + 1], np.inf
+        out[row] = members[first]
+        for point in members[first : stop if stop > first + 1 else first]:
+            norm = points.squared_norms[point]
+            distance = distance_to_point(table, row, points.table, point, norm)
+            if distance < nearest:
+                out[row], nearest = point, distance

@@ -1,131 +1,108 @@
-"""Score the cuts of one hierarchy, to choose the number of clusters.
+"""Choose the number of clusters at the sharpest elbow of the distortion curve.
 
-A cut's score is the mean log-likelihood that it gains over a single cluster, with each
-row drawn from its own cluster's Gaussian and all clusters sharing one covariance, less
-twice the BIC penalty, since the labels are fitted too. Tighter clusters must pay for the
-entropy of their labels, which no split of a single blob can do.
-
-A cut's borders are ragged where clusters overlap. So the few best cuts are also credited
-with what they gain when the leaves go to their nearest means.
+On log-log axes, the distortion of rows without clusters falls along a smooth line, whatever
+their skew or number. At a true number of clusters it stops falling fast, and the curve bends.
+Real classes bend it only gently, no more than chance does in a single blob. So a gentle elbow
+counts only if the rows cluster better than a blob with the same columns would.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from .._core.block import Array, Block, Matrix, as_table, dense, find_middle
-from .._core.limits import serial_blas
-from .._core.nearest import nearest_labels, screened
+from .._core.block import Array, Block, dense
 from .._core.threads import Workers
-from ._linkage import cut_hierarchy
-from ._lloyd import Lloyd
-from ._summaries import Leaves
+from ._distortion import log_distortions, squared_errors
+from ._records import Groups
+from ._single_blob import evidence_of_clusters, narrow
 
-_MAX_DIRECTIONS = 32
-_ROWS_PER_DIRECTION = 16  # with fewer, any cut looks tight in some direction
-_N_SMOOTHED = 6
-_SMOOTHED_MARGIN = 0.15  # cuts further behind cannot catch up
-_SMOOTHING_STEPS = 4
-_LEAF_SPREAD = 0.5  # about the variance inside a leaf, in that of the finest cut
-_CREDITED = 0.8  # smooth cuts of a uniform box would tie with no cut
-_FLOOR = 1e-6  # keeps directions without any spread from deciding the score
-
-
-def _projector(block: Block, centers: Array) -> Callable[[Matrix], Array]:
-    """Return the map to the few directions along which the centres differ most."""
-    origin = find_middle(as_table(centers))[0]
-    n_directions = min(block.table.n_rows // _ROWS_PER_DIRECTION + 2, _MAX_DIRECTIONS)
-    if block.table.n_features <= n_directions:
-        return lambda X: dense(X) - origin
-    # Centres are numbered as they split off, so the first ones span the main splits.
-    basis = np.linalg.qr((centers[1 : n_directions + 1] - centers[0]).T)[0]
-    return lambda X: (
-        (X - origin) @ basis if isinstance(X, np.ndarray) else X @ basis - origin @ basis
-    )
+_REACHES = (1.5, 2.0)  # an elbow at k compares the slopes over these factors of k to each side
+_PARSIMONY = 0.15  # scores are divided by k to this power: there are many large k to be lucky
+_LEAST_CURVE = 64  # clusters; a curve must be long to show that a bend lasts
+_ROWS_PER_CLUSTER = 3
+_CLEAR_ELBOW = 0.08  # twice the sharpest that was seen in a single blob
+_LEAST_EVIDENCE = 1.5  # single blobs were seen to score up to 1, and real classes from 1.8 up
+_PILOT_ROWS = 2048
 
 
-def _group(rows: Array, shares: Array, labels: Array, size: int) -> tuple[Array, Array, Array]:
-    """Return the groups' means and weights, and the covariance within them."""
-    weights = np.bincount(labels, shares, size).clip(1e-150)
-    means = np.transpose([np.bincount(labels, shares * x, size) for x in rows.T]) / weights[:, None]
-    residuals = (rows - means[labels]) * np.sqrt(shares)[:, None]
-    return means, weights, residuals.T @ residuals
+class Choice(NamedTuple):
+    n_clusters: int
+    scores: Array  # (n_tried,) of 1, 2, ... clusters
 
 
-def _split_gains(means: Array, weights: Array, pairs: Array) -> Array:
-    """Redo the merges of `pairs`, and return what undoing each gains in log-likelihood.
+def _grain(X: Array) -> float:
+    """Return the variance that discrete columns would gain if each value filled its own step.
 
-    `means` are in units of the finest cut's covariance, and are overwritten.
+    Without it, every combination of some flags is a perfect cluster (after Sheppard, 1898).
     """
-    offsets, sides, totals = (np.empty((len(pairs), means.shape[1])), [], weights.tolist())
-    for offset, (a, b) in zip(offsets, pairs.tolist(), strict=True):
-        sides.append((totals[a], totals[b]))
-        totals[a] += totals[b]
-        means[a] += np.subtract(means[b], means[a], out=offset) * (totals[b] / totals[a])
-    shares = np.array(sides)
-    merged = shares.sum(axis=1)
-    reduced = shares.prod(axis=1) / merged
-    # Each merge adds an outer product to the covariance. This triangular factor holds
-    # the square root of how much each one multiplies its determinant.
-    stacked = np.vstack([np.eye(len(pairs)), offsets.T * np.sqrt(reduced)])
-    growth = np.abs(np.diagonal(np.linalg.qr(stacked, mode="r")))
-    # A few far rows may be a heavy tail. They earn at most twice what it would cost to
-    # give them a wider Gaussian around the same centre.
-    width = means.shape[1]
-    as_tail = shares.min(axis=1) * width * np.log1p((growth**2 - 1).clip(0) / reduced / width)
-    entropy = (shares * np.log(merged[:, None] / shares)).sum(axis=1)
-    return np.minimum(np.log(growth), as_tail) - entropy
+    steps = np.sort(np.diff(np.sort(X, axis=0), axis=0), axis=0)
+    n_ties = np.count_nonzero(steps == 0, axis=0)
+    middle = np.minimum((n_ties + len(steps)) // 2, len(steps) - 1)
+    typical = np.take_along_axis(steps, middle[None], 0)[0]
+    return float(np.minimum(n_ties / len(steps) * typical**2 / 12, X.var(axis=0)).sum())
 
 
-def _smoothing_gains(
-    points: Array, leaves: Leaves, merges: Array, sizes: Array, workers: Workers
-) -> Array:
-    """Return what cuts gain when the leaves, at `points` once whitened, change sides."""
-    block, shares = (
-        screened(Block.of(leaves.means, leaves.weights), workers),
-        leaves.weights / leaves.weights.sum(),
-    )
-
-    def score(labels: Array, size: int) -> float:
-        _, weights, covariance = _group(points, shares, labels, size)
-        covariance += _LEAF_SPREAD * np.eye(len(covariance))
-        return weights @ np.log(weights) - np.linalg.slogdet(covariance)[1] / 2
-
-    gains = []
-    for size in sizes:
-        seeds, labels = cut_hierarchy(merges, *leaves, size)
-        smoothed = Lloyd.on(block, seeds, workers).run(_SMOOTHING_STEPS, 0.0).finish()[0]
-        gains.append(max(score(smoothed, size) - score(labels[: len(points)], size), 0.0))
-    return np.array(gains)
+def _sharpness(before: Array, after: Array) -> Array:
+    """Return how much flatter a falling curve gets, from -1 to 1, given its two slopes."""
+    after = after.clip(0)
+    return (before - after) / (before.clip(0) + after + 1)
 
 
-def score_cuts(block: Block, leaves: Leaves, merges: Array, max_k: int, workers: Workers) -> Array:
-    """Return the scores of the cuts into 1 to at most `max_k` clusters."""
-    n_rows = block.table.n_rows
-    max_k = min(max_k, max(n_rows // 3, 1))
-    centers, node_labels = cut_hierarchy(merges, *leaves, max_k)
-    if len(centers) == 1:
-        return np.zeros(1)
-    labels = nearest_labels(block.table, centers, workers, block.screen)
-    shares = block.weights / block.weights.sum()
-    with serial_blas():
-        project = _projector(block, centers)
-        means, weights, covariance = _group(project(block.X), shares, labels, len(centers))
-        spreads, axes = np.linalg.eigh(covariance)
-        floor = _FLOOR * (spreads.mean() or np.abs(means).max() ** 2)
-        whiten = axes / np.sqrt(spreads.clip(0) + floor)
+def _elbows(curve: Array) -> Array:
+    """Return the score of each number of clusters. That of 1 is 0."""
+    sizes = np.arange(2, len(curve))
 
-        pairs = node_labels[merges[1 - len(means) :, :2].astype(np.intp)]
-        gains = _split_gains(means @ whiten, weights, pairs)
-        penalty = (len(whiten) + 1) * np.log(n_rows) / n_rows
-        scores = np.append(0.0, gains[::-1] - penalty).cumsum()
+    def slope(to: Array) -> Array:
+        return (curve[to - 1] - curve[sizes - 1]) / np.log(sizes / to)
 
-        close = (-scores).argsort(kind="stable")[:_N_SMOOTHED]
-        close = close[scores[close] > scores.max() - _SMOOTHED_MARGIN]
-        if len(close) > 1:
-            points, close = project(leaves.means) @ whiten, close[close > 0]
-            credits = _smoothing_gains(points, leaves, merges, close + 1, workers)
-            least = credits.min()
-            scores[1:] += _CREDITED * least  # so that the curve has no ledge
-            scores[close] += _CREDITED * (credits - least)
-    return scores
+    bends = [
+        _sharpness(
+            slope(np.rint(sizes / reach).astype(int).clip(1, sizes - 1)),
+            slope(np.rint(sizes * reach).astype(int).clip(sizes + 1, len(curve))),
+        )
+        for reach in _REACHES
+    ]
+    return np.append(0.0, np.mean(bends, axis=0) / sizes**_PARSIMONY)
+
+
+def _is_clear(curve: Array, size: int) -> bool:
+    """Tell whether the curve bends sharply at `size`, as seen from every other number."""
+    others = np.delete(np.arange(1, len(curve) + 1), size - 1)
+    slopes = (curve[others - 1] - curve[size - 1]) / np.log(size / others)
+    return bool(_sharpness(slopes[: size - 1].min(), slopes[size - 1 :].max()) > _CLEAR_ELBOW)
+
+
+def choose_k(
+    block: Block,
+    leaves: Groups,
+    inertias: Array,
+    merges: Array,
+    limits: tuple[int, int],
+    workers: Workers,
+) -> Choice:
+    """Choose within `limits`, for distinct rows in a random order and a hierarchy over them.
+
+    inertias : (n_leaves,) of each leaf's rows around it
+    """
+    (least, most), n_rows = limits, block.table.n_rows
+    reach = min(_REACHES)
+    n_most = min(max(int(reach * most) + 1, _LEAST_CURVE), n_rows // 2, len(leaves.weights))
+    if n_rows < 2 * _ROWS_PER_CLUSTER or n_most < 3:
+        return Choice(n_clusters=least, scores=np.zeros(1))
+    pilot = block.take(slice(_PILOT_ROWS))
+    errors = squared_errors(leaves, inertias, merges, n_most, workers)
+    errors /= 1 - np.arange(1, n_most + 1)[:, None] / n_rows  # each centre fits one row for free
+    X = narrow(pilot.X)
+    grain = _grain(dense(pilot.X) if isinstance(pilot.X, np.ndarray) else X)
+    curve = log_distortions(errors + grain, leaves.weights)
+    scores = _elbows(curve)[: round(n_most / reach)]
+
+    best = int(scores.argmax()) + 1
+    if best > most and _is_clear(curve, best):
+        return Choice(n_clusters=most, scores=scores[:most])
+    scores = scores[:most]
+    best = least + int(scores[least - 1 :].argmax()) if least <= len(scores) else least
+    is_doubtful = least == 1 < best and not _is_clear(curve, best)
+    if is_doubtful and evidence_of_clusters(X, pilot.weights, workers) < _LEAST_EVIDENCE:
+        best, scores[0] = 1, 1.0
+    return Choice(n_clusters=best, scores=scores)

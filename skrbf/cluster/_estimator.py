@@ -9,32 +9,26 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array, check_random_state
 
 from .._core import parameters as rules
-from .._core.block import Array, Block, dense
+from .._core.block import Array, Block, as_matrix, dense
 from .._core.estimator import Estimator, FittedAttribute, row_wise
 from .._core.inputs import InputMap
-from .._core.nearest import nearest_labels
 from .._core.pairwise import Pairwise
 from .._core.record import State
 from .._core.source import Source
+from .._core.threads import Workers
 from .._core.validation import check_weights
-from .._kernels.pairwise import DISTANCE
-from ._fit import (
-    Clustering,
-    Labelling,
-    Settings,
-    cluster_block,
-    cluster_source,
-    label_source,
-    leaf_labels,
-    source_inertia,
-)
+from .._kernels.pairwise import DISTANCE, SQUARED_DISTANCE
+from ._fit import cluster_source, source_inertia
 from ._linkage import LINKAGES
-from ._model import KMeansModel, from_format_1
-from ._stream import absorb, matching_order
-from ._summaries import Leaves
+from ._model import KMeansModel, build_model, from_format_1, user_inertia
+from ._records import Settings
+from ._sphere import directions, unit_rows, unit_source
+from ._stream import continue_stream
 
 
-def _check_centers(name: str, centers: Any, inputs: InputMap, n_clusters: int | None) -> Array:
+def _check_centers(
+    name: str, centers: Any, inputs: InputMap, on_sphere: bool, n_clusters: int | None
+) -> Array:
     """Return a user's centres as a new array in internal coordinates."""
     centers = dense(check_array(centers, accept_sparse=True, input_name=name))
     shape = n_clusters or len(centers), inputs.columns.n_features
@@ -43,12 +37,19 @@ def _check_centers(name: str, centers: Any, inputs: InputMap, n_clusters: int | 
             f"{name} has shape {centers.shape}, but there are {shape[0]} clusters and "
             f"{shape[1]} features."
         )
-    return inputs.to_internal(centers)
+    if not on_sphere:
+        return inputs.to_internal(centers)
+    peaks = np.abs(centers).max(axis=1, keepdims=True)
+    if not peaks.all():
+        raise ValueError(f"{name} has a row of zeros, which has no direction for metric='cosine'.")
+    return directions(centers / peaks)
 
 
-def _weighted(source: Source, sample_weight: Any) -> Source:
+def _prepared(source: Source, sample_weight: Any, on_sphere: bool, workers: Workers) -> Source:
+    """Return the rows with their weights, and at length 1 if they belong on the sphere."""
     weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
-    return source if weights is None else source.replace(weights=weights)
+    source = source if weights is None else source.replace(weights=weights)
+    return unit_source(source, workers) if on_sphere else source
 
 
 class _Centers(FittedAttribute):
@@ -56,7 +57,7 @@ class _Centers(FittedAttribute):
 
     def __set__(self, estimator: Any, value: Any) -> None:
         model = estimator._fitted()
-        centers = _check_centers(self.name, value, model.inputs, None)
+        centers = _check_centers(self.name, value, model.inputs, model.on_sphere, None)
         estimator._model = model.replace(centers=centers)
 
 
@@ -71,30 +72,39 @@ class HierKMeans(
     Parameters
     ----------
     n_clusters : int or "auto", default=8
-        Number of clusters. "auto" takes the best cut of up to `max_clusters`.
+        Number of clusters. "auto" takes the sharpest elbow of the inertia curve, between
+        `min_clusters` and `max_clusters`.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" is spherical k-means: only a row's direction counts, the centres have length
+        1, and distances and the inertia are in terms of one minus the cosine. Rows of zeros
+        are ignored, as if they had no weight.
     init : {"hierarchical", "random", "k-means++"}, array or callable, \
 default="hierarchical"
         The starting centres. An array of shape (n_clusters, n_features) gets plain Lloyd
-        iterations. A callable takes ``(X, n_clusters, random_state)``.
+        iterations. A callable is called as ``init(X, n_clusters, random_state=...)``, with
+        the rows as given, or with a sample of a Dask array.
     linkage : {"ward", "single", "complete", "centroid", "average"}, default="ward"
         The distance between clusters in the hierarchy.
     max_leaves : int, "auto" or None, default="auto"
         More distinct rows than this are first reduced to as many weighted summaries.
-        "auto" is 8 for each cluster and at least 256. None builds the exact hierarchy, in
-        quadratic time.
+        "auto" is 8 for each cluster and at least 256, or 2 for each with many clusters or
+        wide sparse rows. None builds the exact hierarchy, in quadratic time.
     refine : bool, default=True
-        After hierarchical seeding, try merge-and-split moves, and in small clusters moves
-        of single rows. Keep those that lower the inertia.
+        After hierarchical seeding, merge and split clusters or move single rows, wherever
+        that lowers the inertia.
+    min_clusters : int, default=1
+        The fewest clusters that ``n_clusters="auto"`` considers.
     max_clusters : int, default=128
-        The most clusters that ``n_clusters="auto"`` considers.
+        The most that it considers. It warns if it chooses this number.
     n_init : int or "auto", default="auto"
         Number of random starts: "auto" is 1 for "k-means++" and 10 for the others. No
         effect on hierarchical or given centres.
     max_iter : int, default=300
-        The most Lloyd iterations in a run.
-    tol : float, default=1e-4
-        Stop when the squared shares of each cluster's weight that came or went add up to
-        at most this. 0 runs until no assignment changes.
+        The most Lloyd iterations in a run, and the most passes that move single rows.
+    tol : float or "auto", default="auto"
+        Lloyd's iterations stop when the squared shares of each cluster's weight that came or
+        went add up to at most this. 0 runs until no assignment changes. "auto" is 1e-4, but
+        with many clusters or wide sparse rows it leaves the work to the moves of single rows.
     forgetting_factor : float, default=1.0
         Each `partial_fit` multiplies the weight of all earlier rows by this.
     random_state : int, RandomState instance or None, default=None
@@ -115,7 +125,8 @@ default="hierarchical"
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre. After `partial_fit`, for the last batch.
     inertia_ : float
-        Weighted sum of those rows' squared distances to their centres.
+        Weighted sum of those rows' squared distances to their centres, or of their
+        cosine distances.
     inertia_curve_ : ndarray of shape (`n_iter_`,)
         The inertia after each iteration of the last Lloyd run. After `partial_fit`, that
         of the summaries.
@@ -126,7 +137,8 @@ default="hierarchical"
     n_clusters_ : int
         The number of clusters in use.
     cut_scores_ : ndarray of shape (n_tried,)
-        Score of the cuts into 1, 2, ... clusters. Only with ``n_clusters="auto"``.
+        How sharp the elbow is at 1, 2, ... clusters. One cluster scores 0, or 1 if the rows
+        look like a single blob. Only with ``n_clusters="auto"``.
     linkage_matrix_ : ndarray of shape (n_leaves - 1, 4)
         The hierarchy in SciPy's format, with counts of leaves. Only with hierarchical
         seeding.
@@ -151,10 +163,12 @@ default="hierarchical"
         "linkage": rules.one_of(*LINKAGES),
         "max_leaves": rules.one_of("auto", None) | rules.integer(1),
         "refine": rules.BOOLEAN,
+        "metric": rules.one_of("euclidean", "cosine"),
+        "min_clusters": rules.integer(1),
         "max_clusters": rules.integer(1),
         "n_init": rules.AUTO | rules.integer(1),
         "max_iter": rules.integer(1),
-        "tol": rules.NON_NEGATIVE,
+        "tol": rules.NON_NEGATIVE | rules.AUTO,
         "random_state": rules.RANDOM_STATE,
         "copy_x": rules.BOOLEAN,
         "algorithm": rules.one_of("lloyd", "elkan"),
@@ -179,14 +193,16 @@ default="hierarchical"
         self,
         n_clusters: int | str = 8,
         *,
+        metric: str = "euclidean",
         init: Any = "hierarchical",
         linkage: str = "ward",
         max_leaves: int | str | None = "auto",
         refine: bool = True,
+        min_clusters: int = 1,
         max_clusters: int = 128,
         n_init: int | str = "auto",
         max_iter: int = 300,
-        tol: float = 1e-4,
+        tol: float | str = "auto",
         forgetting_factor: float = 1.0,
         random_state: Any = None,
         copy_x: bool = True,
@@ -195,10 +211,12 @@ default="hierarchical"
         verbose: bool = False,
     ) -> None:
         self.n_clusters = n_clusters
+        self.metric = metric
         self.init = init
         self.linkage = linkage
         self.max_leaves = max_leaves
         self.refine = refine
+        self.min_clusters = min_clusters
         self.max_clusters = max_clusters
         self.n_init = n_init
         self.max_iter = max_iter
@@ -210,24 +228,29 @@ default="hierarchical"
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _settings(self, inputs: InputMap) -> Settings:
-        choose_k = self.n_clusters == "auto"
-        n_clusters = int(self.max_clusters if choose_k else self.n_clusters)
+    def _settings(self, inputs: InputMap, source: Source) -> Settings:
+        """Resolve the parameters. `source` holds the rows as the user gave them."""
+        is_choosing, on_sphere = self.n_clusters == "auto", self.metric == "cosine"
+        n_clusters = int(self.max_clusters if is_choosing else self.n_clusters)
         name = self.init if isinstance(self.init, str) else None
-        if choose_k and name != "hierarchical":
+        if is_choosing and name != "hierarchical":
             raise ValueError("n_clusters='auto' needs init='hierarchical'.")
-        if not choose_k and self.max_leaves not in ("auto", None):
-            rules.integer(n_clusters).check("max_leaves", self.max_leaves)
+        if is_choosing:
+            rules.integer(self.min_clusters).check("max_clusters", self.max_clusters)
+        if self.max_leaves not in ("auto", None):
+            fewest = self.min_clusters if is_choosing else n_clusters
+            rules.integer(fewest).check("max_leaves", self.max_leaves)
+        random_state = None if name == "hierarchical" else check_random_state(self.random_state)
         init, n_init = self.init, self.n_init
         if callable(init):
 
-            def init(X: Any, k: int, random_state: Any) -> Array:
-                return _check_centers(
-                    "init", self.init(inputs.to_user(X), k, random_state), inputs, k
-                )
+            def init(sample: Block) -> Array:
+                X = as_matrix(source.X) if source.is_local else inputs.to_user(sample.X)
+                centers = self.init(X.copy(), n_clusters, random_state=random_state)
+                return _check_centers("init", centers, inputs, on_sphere, n_clusters)
 
         elif name is None:
-            init, n_init = _check_centers("init", init, inputs, n_clusters), 1
+            init, n_init = _check_centers("init", init, inputs, on_sphere, n_clusters), 1
         if n_init == "auto":
             n_init = 1 if name == "k-means++" else 10
         return Settings(
@@ -236,49 +259,43 @@ default="hierarchical"
             max_leaves=self.max_leaves,
             refine=self.refine,
             max_iter=self.max_iter,
-            tol=self.tol,
-            choose_k=choose_k,
+            tol=None if self.tol == "auto" else float(self.tol),
+            min_clusters=int(self.min_clusters) if is_choosing else None,
+            on_sphere=on_sphere,
             init=init,
             n_init=int(n_init),
-            random_state=None if name == "hierarchical" else check_random_state(self.random_state),
+            random_state=random_state,
         )
 
-    def _first_rows(self, X: Any, sample_weight: Any) -> tuple[InputMap, Source]:
+    def _first_rows(self, X: Any) -> tuple[InputMap, Source]:
         inputs, source = InputMap.fit(X, type(self).__name__, self._workers)
-        if self.n_clusters != "auto" and source.n_rows < int(self.n_clusters):
+        name = "min_clusters" if self.n_clusters == "auto" else "n_clusters"
+        if source.n_rows < getattr(self, name):
             raise ValueError(
-                f"n_samples={source.n_rows} should be >= n_clusters={self.n_clusters}."
+                f"n_samples={source.n_rows} should be >= {name}={getattr(self, name)}."
             )
-        return inputs, _weighted(source, sample_weight)
+        if self.metric == "cosine":  # rows of length 1 need no scaling
+            return inputs.replace(scale=1.0), source.scaled(1.0)
+        return inputs, source
 
-    def _build_model(
-        self, inputs: InputMap, source: Source, result: Clustering, rows: Labelling
-    ) -> KMeansModel:
-        run, seeds, hierarchy = result.run, result.seeds, result.hierarchy
-        if run.n_empty:
+    def _publish(self, model: KMeansModel, n_empty: int) -> Self:
+        n_clusters = len(model.centers)
+        if n_empty:
             warnings.warn(
-                f"Number of distinct clusters ({len(seeds) - run.n_empty}) found smaller "
-                f"than n_clusters ({len(seeds)}). X may have too few distinct rows.",
+                f"Number of distinct clusters ({n_clusters - n_empty}) found smaller "
+                f"than n_clusters ({n_clusters}). X may have too few distinct rows.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        leaves = rows.leaves
-        if hierarchy and leaves is None:
-            leaves = leaf_labels(source, hierarchy, self._workers)
-        return KMeansModel(
-            inputs=inputs,
-            centers=run.centers,
-            seeds=seeds,
-            summary_means=hierarchy.leaves.means if hierarchy else run.centers,
-            summary_weights=hierarchy.leaves.weights if hierarchy else run.cluster_weights,
-            inertia=float(inputs.to_user(rows.inertia, power=2)),
-            inertia_curve=inputs.to_user(run.inertia_curve(rows.inertia), power=2),
-            merges=hierarchy.merges if hierarchy else None,
-            cut_scores=hierarchy.scores if hierarchy else None,
-            labels=rows.labels,
-            leaf_labels=leaves,
-            dask_chunks=None if source.is_local else np.array(source.X.chunks[0]),
-        )
+        if self.n_clusters == "auto" and self.min_clusters < n_clusters == self.max_clusters:
+            warnings.warn(
+                f"The best number of clusters is max_clusters ({n_clusters}), so there may be "
+                "more. Raise max_clusters.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        self._model = model
+        return self
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the clusters.
@@ -298,10 +315,12 @@ default="hierarchical"
             The fitted model.
         """
         self._check_parameters()
-        inputs, source = self._first_rows(X, sample_weight)
-        result, rows = cluster_source(source, self._settings(inputs), self._workers)
-        self._model = self._build_model(inputs, source, result, rows)
-        return self
+        inputs, source = self._first_rows(X)
+        settings, workers = self._settings(inputs, source), self._workers
+        source = _prepared(source, sample_weight, settings.on_sphere, workers)
+        result, rows = cluster_source(source, settings, workers)
+        model = build_model(inputs, source, result, rows, settings.on_sphere, workers)
+        return self._publish(model, result.n_empty)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Find the clusters, and return a copy of `labels_`.
@@ -322,8 +341,30 @@ default="hierarchical"
         """
         return self.fit(X, sample_weight=sample_weight).labels_.copy()
 
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Find the clusters, and return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+            Rows to cluster.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, `n_clusters_`)
+            As from `transform`.
+        """
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fold a batch into at most `max_leaves` summaries, and cluster those afresh.
+        """Fold a batch into at most `max_leaves` summaries, and update the clusters.
+
+        The summaries are clustered afresh if the batch fits the clusters worse than usual, and
+        whenever their weight has doubled.
 
         Parameters
         ----------
@@ -340,13 +381,13 @@ default="hierarchical"
             The updated model. Clusters keep their numbers as far as possible.
         """
         self._check_parameters()
-        old, workers, past = self._model, self._workers, None
-        if old is None:
-            inputs, source = self._first_rows(X, sample_weight)
-        else:
-            inputs, source = old.inputs, _weighted(old.inputs.source(X, workers), sample_weight)
-            past = Leaves(old.summary_means, old.summary_weights * self.forgetting_factor)
-        settings = self._settings(inputs)
+        old, workers = self._model, self._workers
+        inputs, source = (
+            self._first_rows(X) if old is None else (old.inputs, old.inputs.source(X, workers))
+        )
+        settings = self._settings(inputs, source)
+        if old is not None and old.on_sphere != settings.on_sphere:
+            raise ValueError(f"metric={self.metric!r} is not the model's. Call fit to change it.")
         if old is not None and old.merges is None:  # without a hierarchy, go on from the centres
             if self.n_clusters != len(old.centers):
                 raise ValueError(
@@ -354,20 +395,15 @@ default="hierarchical"
                     "centres and no hierarchy to cut again. Call fit to change their number."
                 )
             settings = settings._replace(init=old.centers, n_init=1)
-        summaries = absorb(past, source, settings, workers)
-        result = cluster_block(Block.of(summaries.means, summaries.weights), settings, workers)
-        model = self._build_model(inputs, source, result, Labelling(*result.run.finish()))
-        order = slice(None) if old is None else matching_order(model.centers, old.centers)
-        labels, inertia = label_source(source, model.centers[order], workers)
-        self._model = model.replace(
-            centers=model.centers[order],
-            seeds=model.seeds[order],
-            summary_means=summaries.means,
-            summary_weights=summaries.weights,
-            labels=labels,
-            inertia=inputs.to_user(inertia, power=2),
+        batch = _prepared(source, sample_weight, settings.on_sphere, workers)
+        model, n_empty = continue_stream(
+            old, inputs, batch, settings, self.forgetting_factor, workers
         )
-        return self
+        return self._publish(model, n_empty)
+
+    def _queries(self, model: KMeansModel, X: Any) -> Block:
+        block = Block.of(model.inputs.queries(X, self._workers)[0])
+        return unit_rows(block, self._workers) if model.on_sphere else block
 
     @row_wise
     def predict(self, X: Any) -> Array:
@@ -384,8 +420,7 @@ default="hierarchical"
             Indices into `cluster_centers_`.
         """
         model, workers = self._fitted(), self._workers
-        table = model.inputs.queries(X, workers)[1]
-        return nearest_labels(table, model.centers, workers, label="Predicting")
+        return model.prepared.label(self._queries(model, X).table, workers, "Predicting")
 
     @row_wise
     def transform(self, X: Any) -> Array:
@@ -399,11 +434,15 @@ default="hierarchical"
         Returns
         -------
         distances : ndarray of shape (n_samples, `n_clusters_`)
-            Euclidean distances, in float64.
+            Euclidean or cosine distances, in float64.
         """
         model, workers = self._fitted(), self._workers
-        table = model.inputs.queries(X, workers)[1]
-        return Pairwise(model.centers, DISTANCE, model.inputs.to_user(1.0))(table, workers)
+        rows = self._queries(model, X)
+        if not model.on_sphere:
+            return Pairwise(model.centers, DISTANCE, model.inputs.to_user(1.0))(rows.table, workers)
+        distances = Pairwise(model.centers, SQUARED_DISTANCE, 0.5)(rows.table, workers)
+        distances[rows.weights == 0] = 1  # rows of zeros, as in scikit-learn
+        return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the inertia of `X`. This always favours more clusters.
@@ -420,11 +459,12 @@ default="hierarchical"
         Returns
         -------
         score : float
-            Minus the weighted sum of squared distances to the nearest centres.
+            Minus the weighted sum of squared or cosine distances to the nearest centres.
         """
         model, workers = self._fitted(), self._workers
-        source = _weighted(model.inputs.source(X, workers), sample_weight)
-        return -model.inputs.to_user(source_inertia(source, model.centers, workers), power=2)
+        source = _prepared(model.inputs.source(X, workers), sample_weight, model.on_sphere, workers)
+        inertia = source_inertia(source, model.centers, workers)
+        return -user_inertia(inertia, model.inputs, model.on_sphere)
 
     def _from_format_1(self, state: State) -> State:
         if "_unit" in state:

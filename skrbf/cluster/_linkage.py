@@ -2,11 +2,14 @@
 
 import numpy as np
 
-from .._core.block import Array, aligned_zeros, as_table, find_middle
+from .._core.block import Array, Matrix, aligned_zeros, as_table, dense, find_middle
+from .._core.chunks import KEPT_ITEMS, rows_within
 from .._core.pairwise import Pairwise
 from .._core.threads import Workers
 from .._kernels import linkage as kernels
-from .._kernels.pairwise import DISTANCE, SQUARED_DISTANCE
+from .._kernels.pairwise import SQUARED_DISTANCE
+from .._kernels.simd import DOUBLE_LANES
+from ._records import Groups, Settings
 
 LINKAGES = {
     "single": kernels.SINGLE,
@@ -17,49 +20,66 @@ LINKAGES = {
 }
 
 _MAX_BYTES = 2**32
-_STEP_ITEMS = 2**27  # work between two chances for Ctrl-C
 _EMPTY = np.empty((0, 0))
 
 
 def _needs_matrix(n_leaves: int, width: int, linkage: str) -> bool:
     # Centroids take linear memory, but on wide data one tiled matrix is much faster.
-    return linkage not in ("ward", "centroid") or (width >= 32 and n_leaves <= 8192)
+    return linkage not in ("ward", "centroid") or (width >= 32 and n_leaves**2 <= KEPT_ITEMS)
 
 
-def check_memory(n_leaves: int, width: int, linkage: str) -> None:
-    needed = 8 * n_leaves * (width + n_leaves * _needs_matrix(n_leaves, width, linkage))
-    if needed > _MAX_BYTES:
-        raise ValueError(
-            f"A {linkage}-linkage hierarchy over {n_leaves:,} leaves of {width:,} columns "
-            f"needs {needed / 2**30:.1f} GiB of memory, and the limit is "
-            f"{_MAX_BYTES >> 30} GiB. Set max_leaves to 'auto' or a smaller number. "
-            "linkage='ward' and 'centroid' need no distance matrix."
-        )
+def check_memory(n_leaves: int, width: int, settings: Settings) -> None:
+    """Refuse an exact hierarchy over dense leaves that would not fit."""
+    is_choosing = settings.min_clusters is not None
+    has_matrix = is_choosing or _needs_matrix(n_leaves, width, settings.linkage)
+    needed = 8 * n_leaves * (width + n_leaves * has_matrix)
+    if needed <= _MAX_BYTES:
+        return
+    advice = "Set max_leaves to 'auto' or a smaller number."
+    if settings.max_leaves == "auto":
+        advice = f"Lower {'max_clusters' if is_choosing else 'n_clusters'}."
+    if has_matrix and not is_choosing:
+        advice += " linkage='ward' and 'centroid' need no distance matrix."
+    raise ValueError(
+        f"A {settings.linkage}-linkage hierarchy over {n_leaves:,} leaves of {width:,} columns "
+        f"needs {needed / 2**30:.1f} GiB of memory, and the limit is {_MAX_BYTES >> 30} GiB. "
+        + advice
+    )
 
 
-def build_hierarchy(leaves: Array, weights: Array, linkage: str, workers: Workers) -> Array:
-    """Return the merges of distinct, C-ordered float64 points, in SciPy's format."""
+def squared_distances(points: Matrix, workers: Workers) -> Array:
+    """Return the matrix of all pairs. That of sparse points is only good to rounding."""
+    if isinstance(points, np.ndarray):
+        return Pairwise(points, SQUARED_DISTANCE)(as_table(points), workers)
+    products = dense(points @ points.T)
+    norms = products.diagonal()
+    return (norms + norms[:, None] - 2 * products).clip(0)
+
+
+def build_hierarchy(leaves: Matrix, weights: Array, linkage: str, workers: Workers) -> Array:
+    """Return the merges of distinct points, sparse or C-ordered float64, in SciPy's format."""
     n_leaves, width = leaves.shape
-    capacity, table = kernels.capacity_for(n_leaves), as_table(leaves)
-    centroids = matrix = _EMPTY
-    if _needs_matrix(n_leaves, width, linkage):
-        measure = DISTANCE if linkage == "average" else SQUARED_DISTANCE
-        matrix = Pairwise(leaves, measure)(table, workers)
+    capacity, centroids, matrix = kernels.capacity_for(n_leaves), _EMPTY, _EMPTY
+    if not isinstance(leaves, np.ndarray) or _needs_matrix(n_leaves, width, linkage):
+        matrix = squared_distances(leaves, workers)
+        if linkage == "average":
+            np.sqrt(matrix, out=matrix)
     else:
         centroids = aligned_zeros(width * capacity, np.float64).reshape(width, capacity)
         # Centred on values from the data, so that a shift does not break ties differently.
-        np.subtract(leaves, find_middle(table)[0], out=centroids[:, :n_leaves].T)
+        np.subtract(leaves, find_middle(as_table(leaves))[0], out=centroids[:, :n_leaves].T)
     n_nodes = 2 * n_leaves - 1
     forest = kernels.Forest(
-        LINKAGES[linkage],
-        centroids,
-        matrix,
-        aligned_zeros(5 * capacity, np.float64).reshape(5, capacity),
-        np.zeros((3, capacity), np.int64),
-        np.empty(n_nodes, np.int64),
-        np.empty((n_leaves - 1, 4)),
+        linkage=LINKAGES[linkage],
+        centroids=centroids,
+        matrix=matrix,
+        numbers=aligned_zeros(5 * capacity, np.float64).reshape(5, capacity),
+        links=np.zeros((3, capacity), np.int64),
+        slot_of=np.empty(n_nodes, np.int64),
+        merges=np.empty((n_leaves - 1, 4)),
     )
-    size, step = 0, _STEP_ITEMS // (n_leaves * (len(centroids) or 16)) + 1
+    # Each step ends in a chance for Ctrl-C.
+    size, step = 0, rows_within(KEPT_ITEMS, n_leaves * (len(centroids) or DOUBLE_LANES))
     for start in workers.progress(range(0, n_nodes, step), "Merging" * (step < n_nodes)):
         size = kernels.agglomerate(forest, weights, size, start, min(start + step, n_nodes))
     if linkage != "average":
@@ -68,15 +88,21 @@ def build_hierarchy(leaves: Array, weights: Array, linkage: str, workers: Worker
     return forest.merges
 
 
-def cut_hierarchy(
-    merges: Array, leaves: Array, weights: Array, n_clusters: int
-) -> tuple[Array, Array]:
-    """Return the means of the clusters left before the last merges, and each node's label.
+def cut_hierarchy(merges: Array, leaves: Groups, n_clusters: int) -> tuple[Groups, Array]:
+    """Return the clusters of dense leaves that precede the last merges, and each node's label.
 
     Undoing the j-th merge from the end gives its newer side the label j.
     """
-    n_clusters = min(n_clusters, len(leaves))
-    means = np.zeros((n_clusters, leaves.shape[1]))
-    labels = np.zeros(2 * len(leaves) - 1, np.int64)
-    kernels.cut_tree(merges, leaves, weights, labels, np.zeros(n_clusters), means)
-    return means, labels
+    n_leaves, width = leaves.means.shape
+    n_clusters = min(n_clusters, n_leaves)
+    means, weights = np.zeros((n_clusters, width)), np.zeros(n_clusters)
+    labels = np.zeros(2 * n_leaves - 1, np.int64)
+    kernels.cut_tree(merges, leaves.means, leaves.weights, labels, weights, means)
+    return Groups(means=means, weights=weights), labels
+
+
+def cut_labels(merges: Array, n_clusters: int) -> Array:
+    """Return only the leaves' labels under a cut."""
+    n_leaves = len(merges) + 1
+    leaves = Groups(means=np.empty((n_leaves, 0)), weights=np.ones(n_leaves))
+    return cut_hierarchy(merges, leaves, n_clusters)[1][:n_leaves]

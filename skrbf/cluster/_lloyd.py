@@ -14,6 +14,8 @@ from .._kernels import lloyd as kernels
 from .._kernels.assign import Centers
 from .._kernels.lloyd import Tally
 from .._kernels.table import two_sum
+from ._records import Clustering, Groups, Labelling
+from ._sphere import directions, lengths
 
 # A row that outweighs the rest of its cluster by this much leaves its rounding errors in
 # the sums when it moves away, so they are added up afresh.
@@ -62,22 +64,39 @@ def _combine(tallies: list[Tally]) -> Tally:
     return total
 
 
-def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, float]:
+def totals(block: Block, distances: Array) -> tuple[float, float]:
+    """Return a block's inertia and weight, given its rows' squared distances."""
+    return float((distances * block.weights).sum()), float(block.weights.sum())
+
+
+def labelling(source: Source, labels: Any, parts: list[tuple[float, float]]) -> Labelling:
+    """Join each block's labels and `totals`."""
+    inertia, weight = map(sum, zip(*parts, strict=True))
+    return Labelling(labels=source.join_states(labels), inertia=inertia, weight=weight)
+
+
+def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, Any]:
     labels = state.assignment.labels
-    distances = measure(block.table, centers, labels, workers)
-    return labels, float((distances * block.weights).sum())
+    return labels, totals(block, measure(block.table, centers, labels, workers))
 
 
 class Lloyd:
     """A run of k-means. After each step every row is labelled by its nearest centre.
 
     `spare_rows` gives distinct rows in a fixed order, on which to restart empty clusters.
+    With `on_sphere` the centres have length 1, and keep it.
     """
 
     def __init__(
-        self, source: Source, centers: Array, spare_rows: Callable[[], Block], workers: Workers
+        self,
+        source: Source,
+        centers: Array,
+        spare_rows: Callable[[], Block] | None,
+        workers: Workers,
+        on_sphere: bool = False,
     ) -> None:
         self.source, self.spare_rows, self.workers = source, spare_rows, workers
+        self.on_sphere = on_sphere
         self.centers = np.array(centers, float, order="C")
         self.gains: list[float] = []  # how much each step lowered the inertia
         self._spread = find_middle(as_table(self.centers))[1]
@@ -85,9 +104,14 @@ class Lloyd:
         self._assign(None)
 
     @classmethod
-    def on(cls, block: Block, centers: Array, workers: Workers) -> "Lloyd":
+    def on(cls, block: Block, centers: Array, workers: Workers, on_sphere: bool = False) -> "Lloyd":
         """Start a run on distinct rows in a fixed order."""
-        return cls(Source.of(block), centers, lambda: block, workers)
+        return cls(Source.of(block), centers, lambda: block, workers, on_sphere)
+
+    def restart(self, centers: Array) -> "Lloyd":
+        """Start another run on the same rows, from means that may lie off the sphere."""
+        centers = directions(centers) if self.on_sphere else centers
+        return Lloyd(self.source, centers, self.spare_rows, self.workers, self.on_sphere)
 
     def _assign(self, previous: Array | None) -> float:
         self._packed = describe(self.centers, previous)
@@ -97,8 +121,8 @@ class Lloyd:
         gain, self._churn, self._cancellation, self.n_empty = summary
         return gain
 
-    def _restart_empty(self, centers: Array) -> None:
-        spare, is_empty = self.spare_rows(), self.counts == 0
+    def _restart_empty(self, centers: Array, spare: Block) -> None:
+        is_empty = self.counts == 0
         distances = nearest(spare, centers[~is_empty], self.workers)[1]
         farthest = np.argsort(-distances, kind="stable")[: self.n_empty]
         farthest = farthest[distances[farthest] > 0]
@@ -115,8 +139,11 @@ class Lloyd:
                 self._assign(None)
             previous, self.centers = self.centers, self.centers.copy()
             gain = kernels.move_to_means(self._tally, self.centers)
-            if self.n_empty:
-                self._restart_empty(self.centers)
+            if self.on_sphere:  # a row's cost rises by the squared step from its mean to its centre
+                gain -= (self.cluster_weights * (1 - lengths(self.centers)) ** 2).sum()
+                self.centers = directions(self.centers)
+            if self.n_empty and self.spare_rows:
+                self._restart_empty(self.centers, self.spare_rows())
             self.gains.append(gain + self._assign(previous))
         return self
 
@@ -126,24 +153,43 @@ class Lloyd:
 
     @property
     def cluster_weights(self) -> Array:
-        return self._tally.high[:, -1] + self._tally.low[:, -1]
+        return (self._tally.high[:, -1] + self._tally.low[:, -1]) * (self.counts > 0)
 
-    def means(self) -> Array:
-        """Return the mean of each cluster's rows."""
-        means = self.centers.copy()
-        kernels.move_to_means(self._tally, means)
-        return means
+    def groups(self) -> Groups:
+        """Return the mean and the weight of each cluster's rows. An empty one has its centre."""
+        means, weights = self.centers.copy(), self.cluster_weights
+        if self.on_sphere:
+            sums = self._tally.high[:, :-1] + self._tally.low[:, :-1]
+            np.divide(sums, weights[:, None], out=means, where=weights[:, None] > 0)
+        else:
+            kernels.move_to_means(self._tally, means)
+        return Groups(means=means, weights=weights)
+
+    def used_groups(self) -> Groups:
+        groups, is_used = self.groups(), self.counts > 0
+        if not self.n_empty:
+            return groups
+        return Groups(means=groups.means[is_used], weights=groups.weights[is_used])
 
     def row_costs(self) -> tuple[Array, Array]:
         """Return each row's label and its share of the inertia, for a run on one block."""
         (block,), labels = self.source.blocks(), self._states[0].assignment.labels
         return labels, measure(block.table, self._packed, labels, self.workers) * block.weights
 
-    def finish(self) -> tuple[Any, float]:
-        """Return the labels and the inertia."""
+    def finish(self) -> Labelling:
         labels, parts = self.source.advance(_finish, self._states, self._packed, self.workers)
-        return self.source.join_states(labels), sum(parts)
+        return labelling(self.source, labels, parts)
 
-    def inertia_curve(self, inertia: float) -> Array:
-        """Return the inertia after each step. Summing gains backwards cancels nothing."""
-        return np.maximum([inertia, *self.gains[:0:-1]], 0).cumsum()[::-1].copy()
+    def inertia(self) -> float:
+        return self.finish().inertia
+
+    def clustering(self, seeds: Array, max_iter: int) -> Clustering:
+        """Return the result. As in KMeans, the step that would move nothing counts as one."""
+        idle_steps = [0.0] * (self._churn == 0 and len(self.gains) < max_iter)
+        return Clustering(
+            centers=self.centers,
+            seeds=seeds,
+            summaries=self.used_groups(),
+            gains=self.gains + idle_steps,
+            n_empty=self.n_empty,
+        )

@@ -5,9 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from .._core.block import Array
+from .._core.block import Array, Block
 from .._core.inputs import InputMap, pop_format_1_inputs
+from .._core.nearest import FixedCenters
 from .._core.record import Record, State, floats, integers
+from .._core.source import Source
+from .._core.threads import Workers
+from ._records import Clustering, Hierarchy, Labelling
+
+
+def user_inertia(inertia: Any, inputs: InputMap, on_sphere: bool) -> Any:
+    """Convert sums of internal squared distances. Half of one is a cosine distance."""
+    return inertia / 2 if on_sphere else inputs.to_user(inertia, power=2)
 
 
 class KMeansModel(Record):
@@ -19,6 +28,11 @@ class KMeansModel(Record):
     # What `partial_fit` remembers of the rows so far.
     summary_means: Array = floats("n_summaries", "n_features")
     summary_weights: Array = floats("n_summaries")
+    # It only updates those while rows cost about as much as at the last clustering, and until
+    # their weight has doubled.
+    usual_cost: float  # the internal inertia for each unit of weight
+    spare_weight: float
+    on_sphere: bool  # the metric is cosine, and the centres have length 1
     inertia: float
     inertia_curve: Array  # (n_iterations,)
     merges: Array | None  # (n_leaves - 1, 4) in SciPy's format
@@ -35,6 +49,10 @@ class KMeansModel(Record):
         merges[:, 2] = self.inputs.to_user(merges[:, 2])
         return merges
 
+    @functools.cached_property
+    def prepared(self) -> FixedCenters:
+        return FixedCenters(self.centers)
+
     def like_the_rows(self, labels: Any) -> Any:
         """Return labels as a Dask array if the rows were one, unless Dask is absent here."""
         if self.dask_chunks is None or labels is None:
@@ -50,6 +68,43 @@ class KMeansModel(Record):
             raise ValueError("there are no centres")
 
 
+def _find_leaves(block: Block, hierarchy: Hierarchy, workers: Workers) -> Array:
+    return hierarchy.find_leaves(block, workers)
+
+
+def build_model(
+    inputs: InputMap,
+    source: Source,
+    result: Clustering,
+    rows: Labelling,
+    on_sphere: bool,
+    workers: Workers,
+) -> KMeansModel:
+    """Return the model of a clustering, which made `rows` of the source."""
+    hierarchy, leaf_labels = result.hierarchy, None
+    if hierarchy is not None:
+        leaf_labels = source.replace(codes=rows.labels).label_rows(_find_leaves, hierarchy, workers)
+    # Summing the gains backwards cancels nothing.
+    curve = np.maximum([rows.inertia, *result.gains[:0:-1]], 0).cumsum()[::-1].copy()
+    return KMeansModel(
+        inputs=inputs,
+        centers=result.centers,
+        seeds=result.seeds,
+        summary_means=result.summaries.means,
+        summary_weights=result.summaries.weights,
+        usual_cost=rows.mean_cost,
+        spare_weight=float(result.summaries.weights.sum()),
+        on_sphere=on_sphere,
+        inertia=float(user_inertia(rows.inertia, inputs, on_sphere)),
+        inertia_curve=user_inertia(curve, inputs, on_sphere),
+        merges=hierarchy.merges if hierarchy else None,
+        cut_scores=hierarchy.scores if hierarchy else None,
+        labels=rows.labels,
+        leaf_labels=leaf_labels,
+        dask_chunks=None if source.is_local else np.array(source.X.chunks[0]),
+    )
+
+
 def from_format_1(state: State) -> State:
     """Take the model out of an estimator's state in format 1."""
     inputs = pop_format_1_inputs(state, "HierKMeans")
@@ -62,6 +117,9 @@ def from_format_1(state: State) -> State:
         "seeds": state.pop("init_centers_") * scale,
         "summary_means": means,
         "summary_weights": weights,
+        "usual_cost": 0.0,
+        "spare_weight": 0.0,
+        "on_sphere": False,
         "inertia": state.pop("inertia_"),
         "inertia_curve": state.pop("inertia_curve_"),
         "merges": None if merges is None else merges * np.array([1, 1, scale, 1]),

@@ -16,6 +16,7 @@ from .._core.threads import Workers
 from .._kernels.pairwise import SQUARED_DISTANCE
 from ._linkage import build_hierarchy, cut_hierarchy
 from ._lloyd import Lloyd
+from ._records import Groups
 
 _SPLIT_STEPS = 4
 _MERGE_STEPS = 8
@@ -41,10 +42,8 @@ def _split(block: Block, run: Lloyd, labels: Array, costs: Array, chosen: Array)
     return centers + _NUDGE * (dense(block.X[rows[chosen]]) - centers)
 
 
-def _ward(run: Lloyd, workers: Workers) -> tuple[Array, Array, Array]:
-    is_used = run.counts > 0
-    means, weights = run.means()[is_used], run.cluster_weights[is_used]
-    return build_hierarchy(means, weights, "ward", workers), means, weights
+def _ward(groups: Groups, workers: Workers) -> Array:
+    return build_hierarchy(groups.means, groups.weights, "ward", workers)
 
 
 def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
@@ -58,13 +57,14 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
     labels, costs = run.row_costs()
     for _ in workers.progress(range(n_rounds), "Refining"):
         cluster_costs = np.bincount(labels, costs, n_clusters)
-        if not n_failures and 2 * cluster_costs.max() <= _ward(run, workers)[0][0, 2] ** 2:
+        if not n_failures and 2 * cluster_costs.max() <= _ward(run.groups(), workers)[0, 2] ** 2:
             break  # no split can save what the cheapest merge would cost
         chosen = (-cluster_costs).argsort(kind="stable")[: math.ceil(breadth)]
         twins = _split(block, run, labels, costs, chosen[cluster_costs[chosen] > 0])
-        grown = Lloyd.on(block, np.concatenate([run.centers, twins]), workers)
-        centers = cut_hierarchy(*_ward(grown.run(_SPLIT_STEPS, _LOOSE_TOL), workers), n_clusters)[0]
-        trial = Lloyd.on(block, centers, workers).run(min(_MERGE_STEPS, max_iter), _LOOSE_TOL)
+        grown = run.restart(np.concatenate([run.centers, twins])).run(_SPLIT_STEPS, _LOOSE_TOL)
+        groups = grown.used_groups()
+        centers = cut_hierarchy(_ward(groups, workers), groups, n_clusters)[0].means
+        trial = run.restart(centers).run(min(_MERGE_STEPS, max_iter), _LOOSE_TOL)
         trial_labels, trial_costs = trial.row_costs()
         before, after = cluster_costs.sum(), trial_costs.sum()
         if len(centers) == n_clusters and after < before * (1 - _SURE_GAIN):
@@ -82,7 +82,7 @@ def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: 
     if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_WORK / run.centers.size):
         return run
     for _ in range(_MAX_ROUNDS):
-        labels, inertia = run.run(max_iter, tol).finish()
+        labels, inertia, _ = run.run(max_iter, tol).finish()
         if run.n_empty:
             break
         own, totals = (np.arange(n_rows), labels), run.cluster_weights
@@ -97,8 +97,8 @@ def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: 
         pair, centers = [labels[row], target], run.centers.copy()
         shares = np.array([-1, 1]) * weights[row] / after[row, pair]
         centers[pair] += shares[:, None] * (dense(block.X[row : row + 1]) - centers[pair])
-        trial = Lloyd.on(block, centers, workers).run(max_iter, tol)
-        if trial.finish()[1] >= inertia:
+        trial = run.restart(centers).run(max_iter, tol)
+        if trial.inertia() >= inertia:
             break
         run = trial
     return run

@@ -4,27 +4,96 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .._core.block import Array, Block, as_table, join
+from .._core.inputs import InputMap
 from .._core.pairwise import Pairwise
 from .._core.sample import draw_sample
 from .._core.source import Source
 from .._core.threads import Workers
-from .._kernels.pairwise import SQUARED_DISTANCE
-from ._fit import Settings, sample_for
-from ._summaries import Leaves, summarize
+from .._kernels.pairwise import DISTANCE
+from ._fit import cluster_block, label_source
+from ._lloyd import Lloyd
+from ._methods import hierarchy_over, is_wide_sparse, sample_for, summarize_stream
+from ._model import KMeansModel, build_model
+from ._records import Clustering, Groups, Settings
+from ._sphere import onto_sphere
+
+_USUAL_MARGIN = 1.1  # a batch that costs more than this times the usual may hold a new cluster
 
 
-def absorb(past: Leaves | None, batch: Source, settings: Settings, workers: Workers) -> Leaves:
-    """Return summaries of the past and the batch together."""
+def recluster(
+    past: Groups | None, batch: Source, settings: Settings, workers: Workers
+) -> Clustering:
+    """Summarize the past and the batch together, and cluster them afresh."""
     block = sample_for(batch, settings, workers).block
     if past is not None:
-        both = join([Block.of(*past), block])
+        both = join([Block.of(past.means, past.weights), block])
         block = draw_sample(Source.of(both), both.table.n_rows, workers).block
-    return summarize(block, settings.n_leaves(batch.n_features), workers)
+    if is_wide_sparse(block.X):  # dense summaries of text are large, so only clusters are kept
+        return cluster_block(block, settings, workers)
+    summaries = summarize_stream(block, settings, workers)
+    result = cluster_block(Block.of(summaries.means, summaries.weights), settings, workers)
+    return result._replace(summaries=summaries)
 
 
-def matching_order(centers: Array, previous: Array) -> Array:
+def update(
+    past: Groups, batch: Groups, centers: Array, settings: Settings, workers: Workers
+) -> Clustering:
+    """Add to each summary the rows nearest to it, given as `batch`, and let the centres follow."""
+    weights = past.weights + batch.weights
+    means = past.means + (batch.weights / weights)[:, None] * (batch.means - past.means)
+    summaries = Groups(means=means, weights=weights)
+    if settings.on_sphere:
+        summaries = onto_sphere(summaries)
+    run = Lloyd.on(
+        Block.of(summaries.means, summaries.weights), centers, workers, settings.on_sphere
+    )
+    result = run.run(settings.max_iter, settings.lloyd_tol).clustering(centers, settings.max_iter)
+    is_hierarchical = isinstance(settings.init, str) and settings.init == "hierarchical"
+    hierarchy = hierarchy_over(summaries, settings, workers) if is_hierarchical else None
+    return result._replace(summaries=summaries, hierarchy=hierarchy)
+
+
+def matching_order(centers: Array, previous: Array, workers: Workers) -> Array:
     """Return the order of `centers` in which clusters best keep their previous numbers."""
-    costs = Pairwise(centers, SQUARED_DISTANCE)(as_table(np.ascontiguousarray(previous)))
     # Distances, not their squares: one centre jumps, rather than many shuffling along.
-    matched = linear_sum_assignment(np.sqrt(costs))[1]
+    matched = linear_sum_assignment(Pairwise(centers, DISTANCE)(as_table(previous), workers))[1]
     return np.concatenate([matched, np.setdiff1d(np.arange(len(centers)), matched)])
+
+
+def _has_same_count(model: KMeansModel, settings: Settings) -> bool:
+    if settings.min_clusters is None:
+        return len(model.centers) == settings.n_clusters and model.cut_scores is None
+    is_allowed = settings.min_clusters <= len(model.centers) <= settings.n_clusters
+    return is_allowed and model.cut_scores is not None
+
+
+def continue_stream(
+    old: KMeansModel | None,
+    inputs: InputMap,
+    batch: Source,
+    settings: Settings,
+    forgetting_factor: float,
+    workers: Workers,
+) -> tuple[KMeansModel, int]:
+    """Return the model after one more batch, and its number of empty clusters."""
+    past = None
+    if old is not None:
+        past = Groups(means=old.summary_means, weights=old.summary_weights * forgetting_factor)
+        past = past._replace(weights=past.weights.clip(np.finfo(float).tiny))
+        batch.keep_screen(workers)
+        if _has_same_count(old, settings):
+            added = Lloyd(batch, past.means, None, workers).groups()
+            spare_weight = float(min(old.spare_weight, past.weights.sum()) - added.weights.sum())
+            if spare_weight > 0:
+                result = update(past, added, old.centers, settings, workers)
+                rows = label_source(batch, result.centers, workers)
+                if rows.mean_cost <= _USUAL_MARGIN * old.usual_cost and not result.n_empty:
+                    model = build_model(inputs, batch, result, rows, settings.on_sphere, workers)
+                    kept = {"usual_cost": old.usual_cost, "cut_scores": old.cut_scores}
+                    return model.replace(spare_weight=spare_weight, **kept), 0
+    result = recluster(past, batch, settings, workers)
+    if old is not None:
+        order = matching_order(result.centers, old.centers, workers)
+        result = result._replace(centers=result.centers[order], seeds=result.seeds[order])
+    rows = label_source(batch, result.centers, workers)
+    return build_model(inputs, batch, result, rows, settings.on_sphere, workers), result.n_empty

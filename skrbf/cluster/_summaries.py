@@ -1,7 +1,5 @@
 """Reduce many distinct rows to a few weighted summaries: the hierarchy's leaves."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._core.block import Array, Block, dense
@@ -9,14 +7,10 @@ from .._core.draws import draw_by_weight
 from .._core.nearest import nearest, screened
 from .._core.threads import Workers
 from ._lloyd import Lloyd
+from ._records import Groups
 
 _GROWTH = 3
 _POLISH_STEPS = 2
-
-
-class Leaves(NamedTuple):
-    means: Array  # (n_leaves, n_features)
-    weights: Array  # (n_leaves,)
 
 
 def spread_out(block: Block, size: int, workers: Workers) -> Array:
@@ -31,12 +25,10 @@ def spread_out(block: Block, size: int, workers: Workers) -> Array:
     return dense(block.X[np.concatenate(picked)])
 
 
-def summarize(block: Block, size: int | None, workers: Workers) -> Leaves:
+def summarize(block: Block, size: int | None, workers: Workers) -> Groups:
     """Return at most `size` summaries of distinct rows. Few rows stand for themselves."""
     if size is None or block.table.n_rows <= size:
-        return Leaves(dense(block.X), block.weights)
+        return Groups(means=dense(block.X), weights=block.weights)
     block = screened(block, workers)
     run = Lloyd.on(block, spread_out(block, size, workers), workers)
-    run.run(_POLISH_STEPS - 1, 0.0)
-    means, weights, is_used = run.means(), run.cluster_weights, run.counts > 0
-    return Leaves(means[is_used], weights[is_used])
+    return run.run(_POLISH_STEPS - 1, 0.0).used_groups()

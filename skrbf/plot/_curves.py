@@ -44,7 +44,7 @@ class KScoreDisplay(_CurveDisplay):
         """
         scores = fitted(estimator, ["cut_scores_", "loo_scores_"], "a k set to 'auto'")
         if hasattr(estimator, "cut_scores_"):
-            k, names = (estimator.n_clusters_, ("Clusters", "Log-likelihood gain per row"))
+            k, names = (estimator.n_clusters_, ("Clusters", "Sharpness of the elbow"))
         else:
             k, names = estimator.n_neighbors_, ("Neighbours", "Leave-one-out accuracy")
         display = cls(ax)._draw(scores, *names, marker=".")

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster import hierarchy
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits, load_iris, make_blobs
+from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 from skrbf import HierKMeans
@@ -14,20 +14,12 @@ from skrbf._core.threads import SERIAL
 from skrbf.cluster._lloyd import Lloyd
 from skrbf.cluster._refine import transfer_rows
 from skrbf.metrics import clustering_accuracy
+from tests.cluster.data import column, grid_of_blobs
 from tests.oracles import SEEDS, T
 
 IRIS, DIGITS = load_iris(), load_digits().data
 LINKAGES = ["single", "complete", "centroid", "average", "ward"]
 SIZES = [150, 3000, 60_000]  # the exact hierarchy, summaries, and a sample
-
-
-def column(*values):
-    return np.array(values, float)[:, None]
-
-
-def grid_of_blobs(n_rows, side=5):
-    centers = np.indices((side, side)).reshape(2, -1).T * 8.0
-    return make_blobs(n_rows, centers=centers, random_state=0)
 
 
 def test_large_offsets():
@@ -118,6 +110,8 @@ def test_an_exact_hierarchy_that_cannot_fit_is_refused():
     X = np.random.default_rng(0).normal(size=(50_000, 2))
     with pytest.raises(ValueError, match="Set max_leaves"):
         HierKMeans(linkage="average", max_leaves=None).fit(X)
+    with pytest.raises(ValueError, match=r"GiB\. Lower max_clusters\.$"):
+        HierKMeans("auto", linkage="average", max_clusters=5000).fit(X)
 
 
 def test_the_reports_recipe_on_iris():
@@ -160,15 +154,6 @@ def test_an_empty_cluster_restarts_on_the_farthest_row():
     assert sorted(model.cluster_centers_.ravel()) == [1, 9, 20]
 
 
-@pytest.mark.parametrize(("width", "k"), [(1, 1), (2, 1), (2, 4), (10, 1), (10, 7), (80, 20)])
-@pytest.mark.parametrize("n_rows", [1000, 50_000])
-def test_automatic_k(width, k, n_rows):
-    X = make_blobs(n_rows, width, centers=k, center_box=(-30, 30), random_state=1)[0]
-    model = HierKMeans("auto").fit(X * np.linspace(1, 3, width))
-    assert model.n_clusters_ == len(model.cluster_centers_) == k
-    assert model.cut_scores_.argmax() == k - 1
-
-
 @pytest.mark.parametrize("n_rows", SIZES)
 @settings(max_examples=4)
 @given(seed=SEEDS)
@@ -187,28 +172,28 @@ def test_invariance(n_rows, seed):
     assert_array_equal(HierKMeans(12).fit(X + T, sample_weight=counts).labels_, expected.labels_)
 
 
-def test_a_sorted_stream_gives_late_clusters_their_own_centres():
-    X, y = grid_of_blobs(20_000)
-    model = HierKMeans(25)
-    for label in range(25):
-        model.partial_fit(X[y == label])
-    assert -model.score(X) < 1.01 * HierKMeans(25).fit(X).inertia_
-    assert len(model._model.summary_means) <= 256
+def test_iterations_are_counted_as_in_scikit_learn():
+    params = {"init": IRIS.data[[0, 50, 100]], "n_init": 1, "tol": 0}
+    model = HierKMeans(3, **params).fit(IRIS.data)
+    assert model.n_iter_ == len(model.inertia_curve_) == KMeans(3, **params).fit(IRIS.data).n_iter_
+    assert HierKMeans(3, max_iter=2, **params).fit(IRIS.data).n_iter_ == 2
 
 
-@pytest.mark.parametrize("init", ["hierarchical", "k-means++"])
-def test_a_stream_continues_a_fit_and_keeps_its_numbers(init):
-    X = grid_of_blobs(4000, side=2)[0]
-    model = HierKMeans(4, init=init, n_init=5, random_state=0).fit(X[:2000])
-    before = model.cluster_centers_
-    model.partial_fit(X[2000:])
-    assert_allclose(model.cluster_centers_, before, atol=0.2)
-    assert_array_equal(model.labels_, model.predict(X[2000:]))
+def test_a_callable_start_gets_the_rows_as_given():
+    def init(X, k, **keywords):
+        assert isinstance(keywords["random_state"], np.random.RandomState)
+        assert_array_equal(X, IRIS.data)
+        return X[[0, 50, 149]]
+
+    model = HierKMeans(3, init=init).fit(IRIS.data)
+    assert_array_equal(model.init_centers_, IRIS.data[[0, 50, 149]])
 
 
-def test_forgetting_follows_a_drift():
-    model = HierKMeans(1, forgetting_factor=0.25).fit(column(0)).partial_fit(column(5))
-    assert model.cluster_centers_.item() == 4
+def test_weights_are_the_third_argument_of_every_fit():
+    X, weights = column(0, 4), [3, 1]
+    assert_array_equal(HierKMeans(1).fit_transform(X, None, weights), [[1], [3]])
+    labels = HierKMeans(2).fit_predict(column(0, 1, 10), None, [1, 1, 0])
+    assert labels[0] != labels[1] == labels[2]
 
 
 def test_a_row_moves_if_the_means_would_follow_it():

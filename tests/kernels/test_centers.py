@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
+from sklearn.preprocessing import normalize
 
 from skrbf import HierKMeans
 from skrbf._core.block import Block, as_matrix, as_table
@@ -11,7 +12,10 @@ from skrbf._core.nearest import nearest
 from skrbf._core.pairwise import Pairwise
 from skrbf._core.threads import SERIAL
 from skrbf._kernels.pairwise import DISTANCE, PRODUCT, SQUARED_DISTANCE
+from skrbf._kernels.transfer import Clusters, transfer_rows
 from skrbf.cluster._linkage import LINKAGES, build_hierarchy, cut_hierarchy
+from skrbf.cluster._records import Groups
+from skrbf.cluster._shortlists import Shortlister
 from tests import oracles
 from tests.oracles import KINDS, SEEDS, STORAGES, awkward_rows
 
@@ -82,7 +86,44 @@ def test_weighted_merges_and_cuts_equal_those_of_repeated_rows(linkage, width):
     merges = build_hierarchy(X, counts.astype(float), linkage, SERIAL)
     expected = hierarchy.linkage(X.repeat(counts, axis=0), linkage)[-59:]
     assert_allclose(merges[:, 2], expected[:, 2])
-    means, labels = cut_hierarchy(merges, X, counts.astype(float), 5)
-    for label, mean in enumerate(means):
+    groups, labels = cut_hierarchy(merges, Groups(means=X, weights=counts.astype(float)), 5)
+    for label, mean in enumerate(groups.means):
         members = labels[:60] == label
         assert_allclose(mean, np.average(X[members], 0, counts[members]))
+
+
+@given(st.integers(1, 70), st.integers(1, 40), SEEDS)
+def test_shortlists_hold_the_cheapest_clusters(width, k, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, width))
+    search, rows = Shortlister(Block.of(X), 1, False, SERIAL), np.arange(0, 100, 2)
+    groups = Groups(means=rng.normal(size=(k, width)) / 2, weights=rng.uniform(1, 9, k))
+    search._shortlist(rows, groups)
+    costs = oracles.distances(X[rows] - search.origin, groups.means) / (1 + 1 / groups.weights)
+    lists = search._lists.clusters[rows, :k]
+    resolved = (lists[:, 0] != lists[:, -1]) | (k == 1)
+    listed = np.take_along_axis(costs, lists, 1)[resolved]
+    assert_allclose(listed, np.sort(costs)[resolved, : lists.shape[1]], rtol=0.01, atol=0.01)
+
+
+@pytest.mark.parametrize("on_sphere", [False, True])
+@given(st.integers(2, 30), SEEDS)
+def test_transfers_keep_the_means_and_report_their_gain(on_sphere, width, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = normalize(rng.normal(size=(200, width))), rng.uniform(0.5, 2, 200)
+    labels = np.arange(200, dtype=np.int32) % 7
+
+    def exact():
+        sums = np.eye(7)[labels].T * weights @ X
+        masses = np.linalg.norm(sums, axis=1) if on_sphere else np.bincount(labels, weights)
+        centers = sums / masses[:, None]
+        return centers, masses, weights @ ((X - centers[labels]) ** 2).sum(axis=1)
+
+    centers, masses, before = exact()
+    clusters = Clusters(centers=centers, masses=masses, origin=np.zeros(width), on_sphere=on_sphere)
+    targets = (labels + rng.integers(1, 7, 200, np.int32)) % 7
+    gain = transfer_rows(as_table(X), weights, np.arange(200), targets, labels, clusters)
+    expected_centers, expected_masses, after = exact()
+    assert 0 < gain == pytest.approx(before - after)
+    assert_allclose(centers, expected_centers, atol=1e-9)
+    assert_allclose(masses, expected_masses)
