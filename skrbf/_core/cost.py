@@ -13,6 +13,7 @@ EXP_NS = 1.0  # an exponential or a root, in SIMD lanes
 PRODUCT_NS = 0.06  # one term of a float64 tile
 QUANTIZED_PRODUCT_NS = 0.015  # one term of a 16-bit tile
 NEIGHBOR_NS = 150.0  # measuring, keeping and sorting one neighbour
+BRANCH_NS = 12.0  # a step that waits for a branch or a load that cannot be predicted
 
 _TILE_SETUP_TERMS = 10  # starting and storing a tile's sum costs about this many terms
 

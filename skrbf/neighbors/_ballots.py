@@ -94,8 +94,9 @@ class Gathered:
 
     def put(self, queries: Array, parts: list[Array]) -> None:
         for at, part in enumerate(parts):
-            blank = np.empty((self.n_queries, *part.shape[1:]), part.dtype)
-            self._arrays.setdefault(at, blank)[queries] = part  # only the first blank is kept
+            if at not in self._arrays:  # if two threads get here, the first array is kept
+                self._arrays.setdefault(at, np.empty((self.n_queries, *part.shape[1:]), part.dtype))
+            self._arrays[at][queries] = part
 
     @property
     def arrays(self) -> list[Array]:

@@ -57,10 +57,11 @@ class KernelSearch:
         workers: Workers,
     ) -> None:
         queries, main = as_points(as_table(X), self.kind, workers), self.engines[0][0]
-        if isinstance(main, TreeEngine) and min(X.shape[0], self.n_rows) > _MIN_ORDERED:
-            order, chunk = main.visiting_order(queries.table, workers), _TREE_CHUNK
-        else:
-            order, chunk = np.arange(X.shape[0]), _SCAN_CHUNK
+        order, chunk = np.arange(X.shape[0]), _SCAN_CHUNK
+        if isinstance(main, TreeEngine):
+            chunk = _TREE_CHUNK
+            if min(X.shape[0], self.n_rows) > _MIN_ORDERED:
+                order = main.visiting_order(queries.table, workers)
         workers.run(
             lambda start, stop: task(queries, order[start:stop], offset),
             len(order),

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._core.block import Array, Matrix, round_up
+from ..._core.cost import ITEM_NS, NEIGHBOR_NS
 from ..._kernels.measure import Points, Request
 from ..._kernels.postings import Postings, scan_postings
 from ..._kernels.simd import DOUBLE_LANES
@@ -33,7 +34,8 @@ class PostingsEngine:
             is_positive=bool((values > 0).all()),
         )
         # A query like the rows visits each column's items as often as a row has that column.
-        self.query_ns = 2000 + len(ids) + (np.diff(by_column.indptr) ** 2.0).sum() / len(ids)
+        n_visits = (np.diff(by_column.indptr) ** 2.0).sum() / len(ids)
+        self.query_ns = 10 * NEIGHBOR_NS + 2 * ITEM_NS * (len(ids) + n_visits)
 
     def search(self, request: Request) -> None:
         scan_postings(self.train, self.postings, request, np.zeros(len(self.postings.sizes)))

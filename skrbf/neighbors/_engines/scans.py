@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._core.block import Array, Matrix, aligned_zeros, as_table, dense, find_middle, round_up
 from ..._core.chunks import CACHE_ITEMS, rows_within
-from ..._core.cost import pass_ns, quantized_tile_ns
+from ..._core.cost import NEIGHBOR_NS, pass_ns
 from ..._core.quantize import NO_FACTORS, Quantized, choose_quantizer, for_manhattan, quantize
 from ..._core.threads import SERIAL, Workers
 from ..._kernels import byte_scan, scan
@@ -17,7 +17,7 @@ from ..._kernels.quantize import RADIUS, pack_rows
 from ..._kernels.simd import PAIR_LANES
 from ..._kernels.table import ABSOLUTES, PRODUCTS, Table
 from ..._kernels.tiles import TILE_ROWS
-from .base import narrowed, screen_factors
+from .base import narrowed, screen_factors, screen_ns
 from .projection import Projection, find_projection
 
 _N_SAMPLED = 64  # rows that set a screen's origin and scale
@@ -25,6 +25,11 @@ _PULLED = (0.99 * RADIUS) ** 2 / 2  # half the squared norm of a row that was pu
 _MAX_DOUBTFUL = 1024  # rows that one query can put off
 _FLOAT32_ROUNDING = 2.0**-20  # covers the few operations in a score
 _HIGH_BITS = np.int32(-0x7F7F7F80)  # flipping them adds 128 to each signed byte
+
+
+def scan_ns(n_rows: int, n_shorts: float) -> float:
+    """Return one query's cost. Its list changes about 2 log(n) times as the bound falls."""
+    return screen_ns(n_rows, n_shorts) + NEIGHBOR_NS * 2 * math.log(n_rows + 1)
 
 
 def _sample(X: Matrix, train: Points, ids: Array) -> Table:
@@ -60,7 +65,7 @@ class ByteScan:
 
         chunk = rows_within(CACHE_ITEMS, width) + PAIR_LANES
         self.max_error = max(workers.run(pack, len(ids), pass_ns(train.table, 2), max_chunk=chunk))
-        self.query_ns = quantized_tile_ns(len(ids), width / 2) + pass_ns(train.table, 25)
+        self.query_ns = scan_ns(len(ids), width / 2)
 
     def _round(self, points: Points, rows: Array) -> tuple[Array, Array]:
         width = round_up(points.table.n_features, 8)
@@ -132,8 +137,7 @@ class ShortScan:
 
         chunk = rows_within(CACHE_ITEMS, width) + PAIR_LANES
         workers.run(pack, len(ids), pass_ns(train.table, 3), max_chunk=chunk)
-        scan_ns = quantized_tile_ns(len(ids), depth * (1 + is_manhattan))
-        self.query_ns = scan_ns + pass_ns(train.table, 25)
+        self.query_ns = scan_ns(len(ids), depth * (1 + is_manhattan))
 
     def _quantize(self, points: Points, rows: Array, sign: float = 1.0) -> Quantized:
         factors = screen_factors(points, rows) if points.kind == PRODUCTS else NO_FACTORS

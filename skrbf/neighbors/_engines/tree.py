@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._core.block import Array, aligned_zeros
-from ..._core.cost import SCATTERED_NS
+from ..._core.cost import BRANCH_NS, NEIGHBOR_NS, PRODUCT_NS, SCATTERED_NS
 from ..._core.threads import Workers
 from ..._kernels import kdtree
 from ..._kernels.kdtree import GROUP, MAX_DEPTH, MIN_LEAF, START, STOP, Tree
@@ -14,9 +14,10 @@ from .base import empty_lists, request_for
 MAX_FEATURES = 16
 
 _MAX_TASK_ROWS = 2**20  # Ctrl-C waits for a task
-_MIN_TASK_ROWS = 2**12  # a smaller subtree is not worth waking a thread
+_MIN_TASK_ROWS = 2**14  # a smaller subtree is not worth waking a thread
 _N_PROBES = 16
-_N_WAITING = 64
+_PROBE_K = 6  # the usual 5, and the probe itself
+_N_WAITING = 64  # groups whose distances are kept until the bound is final
 
 
 def _grow(table: Table, ids: Array, workers: Workers) -> Tree:
@@ -65,8 +66,10 @@ class TreeEngine:
     def __init__(self, train: Points, ids: Array, workers: Workers) -> None:
         self.tree = _grow(train.table, ids, workers)
         probes = ids[:: len(ids) // _N_PROBES + 1].copy()
-        n_groups = self._visit(request_for(train, probes, empty_lists(len(probes), 6)))
-        self.query_ns = 150 + n_groups / len(probes) * (25 + 3 * train.table.n_features)
+        n_groups = self._visit(request_for(train, probes, empty_lists(len(probes), _PROBE_K)))
+        # Unlike a tile, a group is loaded for a single query, which doubles the cost of a term.
+        group_ns = BRANCH_NS + 2 * PRODUCT_NS * GROUP * train.table.n_features
+        self.query_ns = NEIGHBOR_NS + n_groups / len(probes) * group_ns
 
     def _visit(self, request: Request) -> int:
         scratch = kdtree.Scratch(
