@@ -14,7 +14,6 @@ The error is about 1% of ``|q| |x|``. That is too coarse for tight clusters, but
 however far out a query lies.
 """
 
-from functools import reduce
 from typing import Annotated, Any, NamedTuple
 
 import llvmlite.binding
@@ -37,14 +36,13 @@ from .jit import (
     kernel,
 )
 from .measure import Points, Request, measure, screen_bound, screen_factor
+from .scan import note_hits
 from .simd import (
     PAIR_LANES,
     Vector,
     bits,
     emit_address,
-    emit_bits,
     emit_call,
-    emit_compare,
     load_line,
     load_octet,
     lowest_bit,
@@ -56,7 +54,7 @@ from .simd import (
 )
 from .table import item, octet
 from .target import TARGET
-from .tiles import TILE_ROWS, _add_product, _column_adder, _emit_column, _tile_function, store_tile
+from .tiles import TILE_ROWS, _add_product, _column_adder, _emit_column, _tile_function
 
 SingleBuffer = Annotated[NDArray[np.float32], types.float32[::1]]
 SingleBuffer2D = Annotated[NDArray[np.float32], types.float32[:, ::1]]
@@ -128,25 +126,6 @@ def _scores(typing: Any, sums: Any, biases: Any, steps: Any, query_steps: Any) -
         return cgutils.pack_array(builder, lines)
 
     return query_steps(sums, biases, steps, query_steps), codegen
-
-
-@intrinsic
-def _lines_within(typing: Any, tile: Any, limits: Any) -> Any:
-    """Return a bit for each line that has a value within its limit."""
-
-    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lines = zip(*(cgutils.unpack_tuple(builder, each) for each in values), strict=True)
-        masks = [emit_compare("<=", builder, line, limit) for line, limit in lines]
-        result = cgutils.alloca_once_value(builder, ir.IntType(64)(0))
-        is_any = cgutils.is_true(builder, emit_bits(builder, reduce(builder.or_, masks)))
-        with builder.if_then(is_any, likely=False):
-            flags = (cgutils.is_true(builder, emit_bits(builder, mask)) for mask in masks)
-            wide = (builder.zext(flag, ir.IntType(64)) for flag in flags)
-            shifted = [builder.shl(flag, flag.type(at)) for at, flag in enumerate(wide)]
-            builder.store(reduce(builder.or_, shifted), result)
-        return builder.load(result)
-
-    return types.int64(tile, limits), codegen
 
 
 @intrinsic
@@ -238,7 +217,7 @@ class ByteQueries(NamedTuple):
     steps: SingleBuffer  # (n_queries,) t
     squared_norms: DoubleBuffer  # (n_queries,)
     doubts: DoubleBuffer  # (n_queries,) t * margin: by s times this, scores are too low on average
-    limits: SingleBuffer  # (n_queries,) scratch space, at minus infinity in the padding
+    limits: SingleBuffer  # (n_queries,) scratch space, NaN in the padding
 
 
 class Doubtful(NamedTuple):
@@ -268,43 +247,42 @@ def scan_bytes(
     request: Request,
     queries: ByteQueries,
     doubtful: Doubtful,
-    scratch: SingleBuffer,
+    scores: SingleBuffer,
+    hits: IntBuffer,
 ) -> int:
     """Offer each query the rows that their bytes cannot rule out. Return how many were too far.
 
-    `scratch` holds one tile.
+    `scores` and `hits` are as in `scan_panels`.
     """
     n_queries, limits, n_wasted = len(request.rows), queries.limits, 0
     for query in range(n_queries):
         limits[query] = _limit(request, grid, queries, query)
     for first in range(0, len(panels.ids), PAIR_LANES):
         in_panel = (1 << min(PAIR_LANES, len(panels.ids) - first)) - 1
+        n_hits = np.int64(0)
         for top in range(0, n_queries, TILE_ROWS):
             offsets = _tile_of(queries.offsets, top)
             sums = _byte_tile(offsets, queries.quads, top, panels.quads, first // PAIR_LANES)
             biases, steps = load_line(panels.biases, first), load_line(panels.steps, first)
             tile = _scores(sums, biases, steps, _tile_of(queries.steps, top))
-            lines = _lines_within(tile, _tile_of(limits, top))
-            if not lines:
-                continue
-            store_tile(tile, scratch, 0, PAIR_LANES)
-            lines &= (1 << min(TILE_ROWS, n_queries - top)) - 1
-            while lines:
-                query, at = top + lowest_bit(lines), lowest_bit(lines) * PAIR_LANES
-                lines &= lines - 1
-                lanes = bits(load_line(scratch, at) <= limits[query]) & in_panel
-                while lanes:
-                    slot, score = first + lowest_bit(lanes), scratch[at + lowest_bit(lanes)]
-                    likely_score = score - panels.steps[slot] * queries.doubts[query]
-                    n_waiting = doubtful.counts[query]
-                    if likely_score > limits[query] and n_waiting < len(doubtful.slots):
-                        doubtful.slots[n_waiting, query] = slot
-                        doubtful.scores[n_waiting, query] = score
-                        doubtful.counts[query] = n_waiting + 1
-                    else:
-                        n_wasted += measure(request, query, train, panels.ids[slot])
-                        limits[query] = _limit(request, grid, queries, query)
-                    lanes &= (lanes - 1) & bits(load_line(scratch, at) <= limits[query])
+            n_hits = note_hits(tile, top, limits, scores, hits, n_hits)
+        for query in hits[:n_hits]:
+            at = query * PAIR_LANES
+            lanes = bits(load_line(scores, at) <= limits[query]) & in_panel
+            while lanes:
+                slot, score = first + lowest_bit(lanes), scores[at + lowest_bit(lanes)]
+                likely_score = score - panels.steps[slot] * queries.doubts[query]
+                n_waiting = doubtful.counts[query]
+                if likely_score > limits[query] and n_waiting < len(doubtful.slots):
+                    doubtful.slots[n_waiting, query] = slot
+                    doubtful.scores[n_waiting, query] = score
+                    doubtful.counts[query] = n_waiting + 1
+                else:
+                    n_wasted += measure(request, query, train, panels.ids[slot])
+                    limits[query] = _limit(request, grid, queries, query)
+                lanes &= lanes - 1
+                if lanes:
+                    lanes &= bits(load_line(scores, at) <= limits[query])
     for query in range(n_queries):
         for at in range(doubtful.counts[query]):
             if doubtful.scores[at, query] <= limits[query]:

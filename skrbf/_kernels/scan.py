@@ -1,6 +1,6 @@
 """A full scan over 16-bit rows: screen by a lower bound, then measure exactly."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,21 @@ def project_rows(pairs: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
 
 
 @helper
+def note_hits(tile: Any, top: int, limits: Any, scores: Any, hits: IntBuffer, n_hits: int) -> int:
+    """If a tile has scores within their limits, keep it and list those queries in `hits`.
+
+    Return the new length of `hits`. Measuring them after the panel's last tile, one after the
+    other, lets the CPU overlap their waits.
+    """
+    if any_within(tile, limits, top):
+        store_tile(tile, scores, top * PAIR_LANES, PAIR_LANES)
+        for line in range(TILE_ROWS):
+            query = hits[np.uintp(n_hits)] = top + line
+            n_hits += bits(load_line(scores, query * PAIR_LANES) <= limits[np.uintp(query)]) != 0
+    return n_hits
+
+
+@helper
 def _limit(request: Request, quantizer: Quantizer, quantized: Quantized, query: int) -> int:
     """Return the highest score that a row within the query's bound can have."""
     bound = screen_bound(request, query)
@@ -51,33 +66,33 @@ def scan_panels(
     request: Request,
     quantized: Quantized,
     limits: IntBuffer,
-    scratch: IntBuffer,
+    scores: IntBuffer,
+    hits: IntBuffer,
 ) -> int:
     """Offer each query the rows that the screen cannot rule out. Return how many were too far.
 
-    `quantized` holds the queries. `limits` has a place for each, and is -1 in the padding to
-    whole tiles. `scratch` holds one tile.
+    `quantized` holds the queries. The rest is scratch space for n queries, padded to whole tiles:
+    `limits` (n,), which is below all scores in the padding, `scores` (n * PAIR_LANES,) and
+    `hits` (n,).
     """
     n_queries, n_wasted = len(request.rows), 0
     for query in range(n_queries):
         limits[query] = _limit(request, quantizer, quantized, query)
     for panel in range(len(panels.biases) // PAIR_LANES):
-        initial = as_tile(load_line(panels.biases, panel * PAIR_LANES))
+        initial, n_hits = as_tile(load_line(panels.biases, panel * PAIR_LANES)), np.int64(0)
         for top in range(0, n_queries, TILE_ROWS):
             if train.kind == ABSOLUTES:
                 tile = absolute_tile(initial, quantized.pairs, top, panels.pairs, panel)
             else:
                 tile = product_tile(initial, quantized.pairs, top, panels.pairs, panel)
-            if not any_within(tile, limits, top):
-                continue
-            store_tile(tile, scratch, 0, PAIR_LANES)
-            for query in range(top, min(top + TILE_ROWS, n_queries)):
-                scores = load_line(scratch, (query - top) * PAIR_LANES)
-                while bits(scores <= limits[query]):  # the most promising row first
-                    lane = lowest_bit(bits(scores <= smallest(scores)))
-                    scores = where(only_lane(scores, lane), UNREACHED, scores)
-                    slot = panel * PAIR_LANES + lane
-                    if slot < len(panels.ids):
-                        n_wasted += measure(request, query, train, panels.ids[slot])
-                        limits[query] = _limit(request, quantizer, quantized, query)
+            n_hits = note_hits(tile, top, limits, scores, hits, n_hits)
+        for query in hits[:n_hits]:
+            line = load_line(scores, query * PAIR_LANES)
+            while bits(line <= limits[query]):  # the most promising row first
+                lane = lowest_bit(bits(line <= smallest(line)))
+                line = where(only_lane(line, lane), UNREACHED, line)
+                slot = panel * PAIR_LANES + lane
+                if slot < len(panels.ids):
+                    n_wasted += measure(request, query, train, panels.ids[slot])
+                    limits[query] = _limit(request, quantizer, quantized, query)
     return n_wasted

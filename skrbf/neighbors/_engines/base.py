@@ -5,13 +5,12 @@ from typing import Protocol
 import numpy as np
 
 from ..._core.block import Array, aligned_zeros, round_up
-from ..._core.cost import pass_ns, quantized_tile_ns
+from ..._core.cost import pass_ns
 from ..._core.threads import Workers
 from ..._kernels.found import BLOCK, Found
 from ..._kernels.measure import Points, Request, square_norms
 from ..._kernels.simd import PAIR_LANES
 from ..._kernels.table import PRODUCTS, Table
-from ..._kernels.tiles import TILE_ROWS
 
 _NO_NORMS = np.empty(0)
 _NO_LOG = np.zeros(1, np.int64)
@@ -25,11 +24,6 @@ class Engine(Protocol):
 
     def search(self, request: Request) -> None:
         """Offer each query every row that may lie within its bound."""
-
-
-def screen_ns(n_rows: float, n_shorts: float) -> float:
-    """Return one query's cost of screening rows that are as long as `n_shorts` 16-bit integers."""
-    return quantized_tile_ns(1, n_shorts) * n_rows * 2 / TILE_ROWS  # taller tiles, wider registers
 
 
 def as_points(table: Table, kind: int, workers: Workers) -> Points:

@@ -2,22 +2,23 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..._core.block import Array, Matrix, aligned_zeros, as_table, dense, find_middle, round_up
 from ..._core.chunks import CACHE_ITEMS, rows_within
-from ..._core.cost import NEIGHBOR_NS, pass_ns
+from ..._core.cost import NEIGHBOR_NS, pass_ns, quantized_tile_ns
 from ..._core.quantize import NO_FACTORS, Quantized, choose_quantizer, for_manhattan, quantize
 from ..._core.threads import SERIAL, Workers
 from ..._kernels import byte_scan, scan
 from ..._kernels.byte_scan import ERROR, SQUARED_NORM, STEP, SUM
 from ..._kernels.measure import Points, Request
-from ..._kernels.quantize import RADIUS, pack_rows
+from ..._kernels.quantize import RADIUS, UNREACHED, pack_rows
 from ..._kernels.simd import PAIR_LANES
 from ..._kernels.table import ABSOLUTES, PRODUCTS, Table
 from ..._kernels.tiles import TILE_ROWS
-from .base import narrowed, screen_factors, screen_ns
+from .base import narrowed, screen_factors
 from .projection import Projection, find_projection
 
 _N_SAMPLED = 64  # rows that set a screen's origin and scale
@@ -28,13 +29,26 @@ _HIGH_BITS = np.int32(-0x7F7F7F80)  # flipping them adds 128 to each signed byte
 
 
 def scan_ns(n_rows: int, n_shorts: float) -> float:
-    """Return one query's cost. Its list changes about 2 log(n) times as the bound falls."""
-    return screen_ns(n_rows, n_shorts) + NEIGHBOR_NS * 2 * math.log(n_rows + 1)
+    """Return one query's cost, for rows of `n_shorts` 16-bit columns.
+
+    Besides the screen, its list changes about 2 log(n) times as the bound falls.
+    """
+    screen_ns = quantized_tile_ns(n_rows, n_shorts) * 2 / TILE_ROWS  # taller tiles, wider lanes
+    return screen_ns + NEIGHBOR_NS * 2 * math.log(n_rows + 1)
+
+
+def as_shorts(n_bytes: int) -> float:
+    """Return how many 16-bit columns take as long to screen. Bytes have a step to multiply by."""
+    return n_bytes / 2 + 5
 
 
 def _sample(X: Matrix, train: Points, ids: Array) -> Table:
     picked = ids[:: len(ids) // _N_SAMPLED + 1]
     return as_table(dense(X[picked]) * screen_factors(train, picked)[:, None])
+
+
+def _scratch(n_queries: int, dtype: Any) -> tuple[Array, Array]:
+    return aligned_zeros(n_queries * PAIR_LANES, dtype), np.empty(n_queries, np.int32)
 
 
 class ByteScan:
@@ -65,7 +79,7 @@ class ByteScan:
 
         chunk = rows_within(CACHE_ITEMS, width) + PAIR_LANES
         self.max_error = max(workers.run(pack, len(ids), pass_ns(train.table, 2), max_chunk=chunk))
-        self.query_ns = scan_ns(len(ids), width / 2)
+        self.query_ns = scan_ns(len(ids), as_shorts(width))
 
     def _round(self, points: Points, rows: Array) -> tuple[Array, Array]:
         width = round_up(points.table.n_features, 8)
@@ -87,7 +101,7 @@ class ByteScan:
             steps=np.zeros(len(quads), np.float32),
             squared_norms=sizes[SQUARED_NORM],
             doubts=sizes[STEP] * margins,
-            limits=np.full(len(quads), -np.inf, np.float32),
+            limits=np.full(len(quads), np.nan, np.float32),
         )
         queries.offsets[:n_queries] = (margins - 128 * sizes[SUM]).astype(np.int64)  # may wrap
         queries.steps[:n_queries] = sizes[STEP]
@@ -97,9 +111,9 @@ class ByteScan:
             slots=np.empty(shape, np.int32),
             scores=np.empty(shape, np.float32),
         )
-        scratch = np.empty(TILE_ROWS * PAIR_LANES, np.float32)
+        scores, hits = _scratch(len(quads), np.float32)
         return byte_scan.scan_bytes(
-            self.train, self.grid, self.panels, request, queries, doubtful, scratch
+            self.train, self.grid, self.panels, request, queries, doubtful, scores, hits
         )
 
     def search(self, request: Request) -> None:
@@ -158,10 +172,10 @@ class ShortScan:
             is_far = quantized.half_norms > _PULLED
             n_wasted = self._for_far_queries.count_waste(narrowed(request, is_far))
             return n_wasted + (0 if is_far.all() else self.count_waste(narrowed(request, ~is_far)))
-        limits = np.full(len(quantized.pairs), -1, np.int32)
-        scratch = np.empty(TILE_ROWS * PAIR_LANES, np.int32)
+        limits = np.full(len(quantized.pairs), -UNREACHED, np.int32)
+        scores, hits = _scratch(len(limits), np.int32)
         return scan.scan_panels(
-            self.train, self.quantizer, self.panels, request, quantized, limits, scratch
+            self.train, self.quantizer, self.panels, request, quantized, limits, scores, hits
         )
 
     def search(self, request: Request) -> None:
