@@ -12,11 +12,12 @@ import numpy as np
 from .found import offer
 from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, IntBuffer2D, LongBuffer, helper, kernel
 from .measure import Request
+from .scan import Screen, score_limit, score_tile
 from .simd import DOUBLE_LANES, bits, load_line, lowest_bit, store
 from .smallest import N_KEYS, bound_from, keep_smallest, no_keys
 from .table import Table, item, term
 
-GROUP = 2 * DOUBLE_LANES  # rows that are measured at once
+GROUP = 2 * DOUBLE_LANES  # rows that are measured at once, as many as a 16-bit panel holds
 MIN_LEAF = 8
 _MIN_SHARE = 16  # a child has at least one in this many of its parent's rows,
 MAX_DEPTH = 340  # so 2**31 rows need no more levels than this
@@ -222,15 +223,16 @@ def _offer_groups(
 
 
 @kernel
-def search_tree(tree: Tree, request: Request, scratch: Scratch) -> int:
-    """Offer each query the rows within its bound. Return the number of groups measured.
+def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) -> int:
+    """Offer each query the rows within its bound. Return the number of groups visited.
 
     For small k, the search keeps track of distances alone, and then offers only the rows that
-    are still within the final bound.
+    are still within the final bound. Unless its panels are empty, `screen` holds the rows by
+    slot, and only groups that it cannot rule out are measured.
     """
     points, pending, pending_bounds = scratch.points, scratch.pending, scratch.pending_bounds
-    kind, found, width, n_measured = request.queries.kind, request.found, points.shape[1], 0
-    is_small_k = 0 < found.k <= N_KEYS
+    kind, found, width, n_visited = request.queries.kind, request.found, points.shape[1], 0
+    is_small_k, is_screened = 0 < found.k <= N_KEYS, len(screen.panels.ids) > 0
     for query in range(len(points)):  # in a loop of its own, the cache misses overlap
         for column in range(width):
             points[query, column] = item(
@@ -260,9 +262,17 @@ def search_tree(tree: Tree, request: Request, scratch: Scratch) -> int:
                 n_pending += 1
 
             start, stop = np.int64(tree.nodes[node, START]), np.int64(tree.nodes[node, STOP])
-            for slot in range(start, stop, GROUP):
-                n_measured += 1
-                at, n_rows = start * width + slot - start, min(stop - slot, GROUP)
+            limit = score_limit(kind, screen, query, bound) if is_screened else 0
+            for first in range(start & -GROUP if is_screened else start, stop, GROUP):
+                n_visited += 1
+                if is_screened:
+                    biases = (load_line(screen.panels.biases, first),)
+                    if not bits(
+                        score_tile(kind, screen, biases, query, first // GROUP)[0] <= limit
+                    ):
+                        continue
+                slot = max(first, start)
+                at, n_rows = start * width + slot - start, min(first + GROUP, stop) - slot
                 front, back = _measure_group(kind, tree, at, stop - start, n_rows, point)
                 if not _within(front, back, bound):
                     continue
@@ -278,4 +288,4 @@ def search_tree(tree: Tree, request: Request, scratch: Scratch) -> int:
             if is_small_k:  # once for a leaf, so that its groups need not wait for each other
                 bound = min(bound, bound_from(keys, found.k))
         _offer_groups(tree, request, list_, scratch, n_waiting, bound)
-    return n_measured
+    return n_visited

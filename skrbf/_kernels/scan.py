@@ -20,6 +20,14 @@ class Panels(NamedTuple):
     biases: IntBuffer  # (n_slots,) half the squared norms, or 0 for ABSOLUTES
 
 
+class Screen(NamedTuple):
+    """Training rows and a request's queries under one quantizer."""
+
+    quantizer: Quantizer
+    panels: Panels
+    queries: Quantized  # negated, except for ABSOLUTES
+
+
 @kernel
 def project_rows(pairs: Ints2D, basis: IntBuffer, out: IntBuffer2D) -> None:
     """Multiply quantized rows by a basis packed in panels, into `out` (n_rows, n_directions)."""
@@ -47,44 +55,46 @@ def note_hits(tile: Any, top: int, limits: Any, scores: Any, hits: IntBuffer, n_
 
 
 @helper
-def _limit(request: Request, quantizer: Quantizer, quantized: Quantized, query: int) -> int:
-    """Return the highest score that a row within the query's bound can have."""
-    bound = screen_bound(request, query)
-    if request.queries.kind == ABSOLUTES:
+def score_limit(kind: int, screen: Screen, query: int, bound: float) -> int:
+    """Return the highest score that a row within `bound` of a query can have."""
+    quantizer = screen.quantizer
+    if kind == ABSOLUTES:
         limit = bound * quantizer.scale + quantizer.slack
     else:
         reach = np.sqrt(bound) * quantizer.scale + quantizer.slack
-        limit = reach * reach / 2 - quantized.half_norms[query]
+        limit = reach * reach / 2 - screen.queries.half_norms[query]
     return int(min(limit + 1, UNREACHED - 1))
+
+
+@helper
+def score_tile(kind: int, screen: Screen, biases: Any, top: int, panel: int) -> Any:
+    """Score one panel for the queries from `top` on, one for each line of its `biases`."""
+    if kind == ABSOLUTES:
+        return absolute_tile(biases, screen.queries.pairs, top, screen.panels.pairs, panel)
+    return product_tile(biases, screen.queries.pairs, top, screen.panels.pairs, panel)
 
 
 @kernel
 def scan_panels(
     train: Points,
-    quantizer: Quantizer,
-    panels: Panels,
+    screen: Screen,
     request: Request,
-    quantized: Quantized,
     limits: IntBuffer,
     scores: IntBuffer,
     hits: IntBuffer,
 ) -> int:
     """Offer each query the rows that the screen cannot rule out. Return how many were too far.
 
-    `quantized` holds the queries. The rest is scratch space for n queries, padded to whole tiles:
-    `limits` (n,), which is below all scores in the padding, `scores` (n * PAIR_LANES,) and
-    `hits` (n,).
+    The last three are scratch space for n queries, padded to whole tiles: `limits` (n,), which is
+    below all scores in the padding, `scores` (n * PAIR_LANES,) and `hits` (n,).
     """
-    n_queries, n_wasted = len(request.rows), 0
+    panels, n_queries, n_wasted = screen.panels, len(request.rows), 0
     for query in range(n_queries):
-        limits[query] = _limit(request, quantizer, quantized, query)
+        limits[query] = score_limit(train.kind, screen, query, screen_bound(request, query))
     for panel in range(len(panels.biases) // PAIR_LANES):
         initial, n_hits = as_tile(load_line(panels.biases, panel * PAIR_LANES)), np.int64(0)
         for top in range(0, n_queries, TILE_ROWS):
-            if train.kind == ABSOLUTES:
-                tile = absolute_tile(initial, quantized.pairs, top, panels.pairs, panel)
-            else:
-                tile = product_tile(initial, quantized.pairs, top, panels.pairs, panel)
+            tile = score_tile(train.kind, screen, initial, top, panel)
             n_hits = note_hits(tile, top, limits, scores, hits, n_hits)
         for query in hits[:n_hits]:
             line = load_line(scores, query * PAIR_LANES)
@@ -94,5 +104,7 @@ def scan_panels(
                 slot = panel * PAIR_LANES + lane
                 if slot < len(panels.ids):
                     n_wasted += measure(request, query, train, panels.ids[slot])
-                    limits[query] = _limit(request, quantizer, quantized, query)
+                    limits[query] = score_limit(
+                        train.kind, screen, query, screen_bound(request, query)
+                    )
     return n_wasted

@@ -37,6 +37,8 @@ class Metric(Record):
 
     name: Any  # a string, a callable or a DistanceMetric
     params: dict[str, Any]
+    # Format 1 left callable weights to scikit-learn's search, which breaks ties its own way.
+    may_use_kernels: bool = True
 
     @classmethod
     def resolve(cls, name: Any, p: float | None, params: dict[str, Any] | None) -> Self:
@@ -57,5 +59,5 @@ class Metric(Record):
 
     @property
     def surrogate(self) -> Surrogate:
-        is_plain = isinstance(self.name, str) and not self.params
+        is_plain = self.may_use_kernels and isinstance(self.name, str) and not self.params
         return _SURROGATES.get(self.name, _FOREIGN) if is_plain else _FOREIGN

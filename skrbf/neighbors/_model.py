@@ -81,9 +81,11 @@ def from_format_1(state: State) -> State:
     classes, outputs_2d = state.pop("classes_"), state.pop("outputs_2d_")
     classes = classes if outputs_2d else [classes]
     metric = Metric(
-        name=state.pop("effective_metric_"), params=state.pop("effective_metric_params_")
+        name=state.pop("effective_metric_"),
+        params=state.pop("effective_metric_params_"),
+        may_use_kernels=state.pop("_kind") is not None,
     )
-    del state["n_samples_fit_"], state["_kind"]
+    del state["n_samples_fit_"]
     return {
         "inputs": pop_format_1_inputs(state, "KNNClassifier"),
         "index": {

@@ -15,7 +15,6 @@ from .scans import ByteScan, ShortScan, as_shorts, scan_ns
 from .tree import TreeEngine
 
 _TREE_ROWS_PER_FEATURE = 500  # on fewer rows a scan is faster, even where a tree prunes well
-_SURELY_TREE_FEATURES = 4
 _MIN_BYTE_ROWS = 4096  # on fewer, bytes save less than their trial costs
 _N_TRIAL_ROWS = 1024
 _N_TRIAL_QUERIES = 16
@@ -57,9 +56,9 @@ def build_engine(X: Matrix, kind: int, ids: Array, algorithm: str, workers: Work
     if train.table.storage == SPARSE:
         return PostingsEngine(X, train, scatter(ids))
     if kind != PRODUCTS and width <= tree.MAX_FEATURES and algorithm != "brute":
-        is_sure = algorithm != "auto" or width <= _SURELY_TREE_FEATURES
+        is_sure = algorithm != "auto" or width <= tree.FEW_FEATURES
         if is_sure or n_rows >= _TREE_ROWS_PER_FEATURE * width:
-            engine = TreeEngine(train, ids, workers)
+            engine = TreeEngine(X, train, ids, workers)
             n_shorts: float = 2 * width if kind == ABSOLUTES else width
             if _may_use_bytes(kind, n_rows, width):
                 n_shorts = as_shorts(width)

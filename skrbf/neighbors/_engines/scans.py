@@ -163,20 +163,22 @@ class ShortScan:
     def _for_far_queries(self) -> ByteScan:
         return ByteScan(self.X, self.train, self.panels.ids, SERIAL)
 
+    def screen(self, request: Request) -> scan.Screen:
+        sign = 1.0 if self.train.kind == ABSOLUTES else -1.0
+        queries = self._quantize(request.queries, request.rows, sign)
+        return scan.Screen(quantizer=self.quantizer, panels=self.panels, queries=queries)
+
     def count_waste(self, request: Request) -> int:
         """Search, and return the number of rows that were measured in vain."""
-        is_manhattan = self.train.kind == ABSOLUTES
-        quantized = self._quantize(request.queries, request.rows, 1.0 if is_manhattan else -1.0)
-        if not is_manhattan and quantized.half_norms.max() > _PULLED:
+        screen = self.screen(request)
+        if self.train.kind != ABSOLUTES and screen.queries.half_norms.max() > _PULLED:
             # A query that was pulled in would seem near enough to every row.
-            is_far = quantized.half_norms > _PULLED
+            is_far = screen.queries.half_norms > _PULLED
             n_wasted = self._for_far_queries.count_waste(narrowed(request, is_far))
             return n_wasted + (0 if is_far.all() else self.count_waste(narrowed(request, ~is_far)))
-        limits = np.full(len(quantized.pairs), -UNREACHED, np.int32)
+        limits = np.full(len(screen.queries.pairs), -UNREACHED, np.int32)
         scores, hits = _scratch(len(limits), np.int32)
-        return scan.scan_panels(
-            self.train, self.quantizer, self.panels, request, quantized, limits, scores, hits
-        )
+        return scan.scan_panels(self.train, screen, request, limits, scores, hits)
 
     def search(self, request: Request) -> None:
         self.count_waste(request)

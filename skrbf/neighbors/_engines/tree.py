@@ -2,16 +2,22 @@
 
 import numpy as np
 
-from ..._core.block import Array, aligned_zeros
+from ..._core.block import Array, Matrix, aligned_zeros
 from ..._core.cost import BRANCH_NS, NEIGHBOR_NS, PRODUCT_NS, SCATTERED_NS
+from ..._core.quantize import Quantized, euclidean_quantizer
 from ..._core.threads import Workers
 from ..._kernels import kdtree
 from ..._kernels.kdtree import GROUP, MAX_DEPTH, MIN_LEAF, START, STOP, Tree
 from ..._kernels.measure import Points, Request
+from ..._kernels.scan import Panels, Screen
 from ..._kernels.table import Table
 from .base import empty_lists, request_for
+from .scans import ShortScan
 
 MAX_FEATURES = 16
+# Up to here a query visits a handful of leaves. Beyond, boxes rule out less and less, so leaves
+# are larger, and are screened before they are measured.
+FEW_FEATURES = 4
 
 _MAX_TASK_ROWS = 2**20  # Ctrl-C waits for a task
 _MIN_TASK_ROWS = 2**14  # a smaller subtree is not worth waking a thread
@@ -19,10 +25,17 @@ _N_PROBES = 16
 _PROBE_K = 6  # the usual 5, and the probe itself
 _N_WAITING = 64  # groups whose distances are kept until the bound is final
 
+_NO_INTEGERS = np.empty(0, np.int32)
+_NO_SCREEN = Screen(
+    quantizer=euclidean_quantizer(np.empty(0), 1.0),
+    panels=Panels(ids=np.empty(0, np.int64), pairs=_NO_INTEGERS, biases=_NO_INTEGERS),
+    queries=Quantized(pairs=np.empty((0, 0), np.int32), half_norms=_NO_INTEGERS),
+)
+
 
 def _grow(table: Table, ids: Array, workers: Workers) -> Tree:
     n_rows, width = len(ids), table.n_features
-    leaf_size = GROUP * (2 if width <= 4 else 4)  # with more columns, boxes rule out less
+    leaf_size = GROUP * (2 if width <= FEW_FEATURES else 4)
     task_rows = min(max(n_rows // workers.n_threads * 2 // 3, _MIN_TASK_ROWS), _MAX_TASK_ROWS)
     # Each task numbers its nodes within a range of its own. Few of them are ever touched.
     n_nodes = 2 * (n_rows // MIN_LEAF) + 2
@@ -63,12 +76,13 @@ def _grow(table: Table, ids: Array, workers: Workers) -> Tree:
 class TreeEngine:
     """Measures the few leaves that a k-d tree cannot rule out."""
 
-    def __init__(self, train: Points, ids: Array, workers: Workers) -> None:
-        self.tree = _grow(train.table, ids, workers)
+    def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
+        self.tree, self.scan = _grow(train.table, ids, workers), None
+        if X.shape[1] > FEW_FEATURES:
+            self.scan = ShortScan(X, train, self.tree.ids.astype(np.int64), workers)
         probes = ids[:: len(ids) // _N_PROBES + 1].copy()
         n_groups = self._visit(request_for(train, probes, empty_lists(len(probes), _PROBE_K)))
-        # Unlike a tile, a group is loaded for a single query, which doubles the cost of a term.
-        group_ns = BRANCH_NS + 2 * PRODUCT_NS * GROUP * train.table.n_features
+        group_ns = 1.5 * BRANCH_NS + PRODUCT_NS * GROUP * X.shape[1] / 2
         self.query_ns = NEIGHBOR_NS + n_groups / len(probes) * group_ns
 
     def _visit(self, request: Request) -> int:
@@ -79,7 +93,8 @@ class TreeEngine:
             slots=np.empty(_N_WAITING, np.int64),
             distances=aligned_zeros(_N_WAITING * GROUP, float),
         )
-        return kdtree.search_tree(self.tree, request, scratch)
+        screen = self.scan.screen(request) if self.scan else _NO_SCREEN
+        return kdtree.search_tree(self.tree, screen, request, scratch)
 
     def search(self, request: Request) -> None:
         self._visit(request)
