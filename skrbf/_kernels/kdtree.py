@@ -271,8 +271,8 @@ def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) 
                         score_tile(kind, screen, biases, query, first // GROUP)[0] <= limit
                     ):
                         continue
-                slot = max(first, start)
-                at, n_rows = start * width + slot - start, min(first + GROUP, stop) - slot
+                slot = max(first, int(start))
+                at, n_rows = start * width + slot - start, min(first + GROUP, int(stop)) - slot
                 front, back = _measure_group(kind, tree, at, stop - start, n_rows, point)
                 if not _within(front, back, bound):
                     continue

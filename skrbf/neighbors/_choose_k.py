@@ -155,8 +155,11 @@ def classifier_scores(
         winners = sample.predict(range(1, max_k + 1), [each.winners for each in model.counters])
     for output, counter in enumerate(model.counters):
         codes, classes = counter.rows.codes, model.classes[output]
-        if scoring is not None:  # most other scores turn on the rare classes
-            sample = LeaveOneOut(model, weights, workers, codes.astype(np.int64))
+        if scoring is not None:
+            # Most scores turn on the rare classes. Sampling those densely takes sample weights,
+            # which all of scikit-learn's own class scorers accept.
+            strata = codes.astype(np.int64) if isinstance(scoring, str) else None
+            sample = LeaveOneOut(model, weights, workers, strata)
         truths = codes[sample.rows]
         row_weights = sample.row_weights * counter.rows.class_weights[truths]
         if scoring is None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import neighbors
+from sklearn.utils.validation import check_is_fitted
 
 from .._core.block import Array, Matrix, as_matrix
 from .._core.chunks import CACHE_ITEMS, rows_within
@@ -49,6 +50,7 @@ def own_rows(
     if isinstance(X, TREES):
         X = np.asarray(X.data)
     elif isinstance(X, neighbors.NearestNeighbors):
+        check_is_fitted(X)
         X = X._fit_X  # scikit-learn has no public way to get them
     elif is_dask(X):
         X = X.compute()

@@ -9,6 +9,7 @@ from sklearn.utils import check_array
 from .._core.block import Array
 from .._core.estimator import row_wise
 from .._core.labels import require_length, require_targets
+from .._core.validation import is_dask
 from ._choose_k import regressor_scores
 from ._model import RegressorModel
 from ._supervised import FIRST_PARAMETERS, LAST_PARAMETERS, SHARED_ATTRIBUTES, SupervisedNeighbors
@@ -113,6 +114,7 @@ class KNNRegressor(RegressorMixin, SupervisedNeighbors[RegressorModel]):
     def _learn(self, old: RegressorModel | None, X: Any, y: Any, vote_weight: Any) -> Self:
         require_targets(self, y)
         inputs, index, rows = self._read_rows(X, old)
+        y = y.compute() if is_dask(y) else y
         y = check_array(y, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y")
         require_length(y, rows.shape[0])
         earlier, columns = old.targets if old else None, y.reshape(len(y), -1)

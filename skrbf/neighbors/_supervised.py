@@ -42,7 +42,8 @@ max_neighbors : int, default=30
         The largest k that ``n_neighbors="auto"`` tries.
     scoring : str or callable, default=None
         What ``n_neighbors="auto"`` maximises: the name of a scikit-learn scorer, or a
-        scorer from `make_scorer`. None means the same measure as `score`.
+        scorer from `make_scorer`. None means the same measure as `score`. Unequal weights
+        reach it as `sample_weight`.
     window : int, default=None
         Keep only this many of the most recent rows.
     forgetting_factor : float, default=1.0

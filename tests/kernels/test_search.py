@@ -139,9 +139,11 @@ def test_far_apart_groups_stay_exact(metric):
     [
         (awkward_rows("normal", 20_000, 3, 0), "TreeEngine"),
         (
-            awkward_rows("normal", 15_000, 14, 0),
+            awkward_rows("normal", 5000, 40, 0),
             "ByteScan" if _engines.HAS_BYTE_PRODUCTS else "ShortScan",
         ),
+        (awkward_rows("normal", 20_000, 6, 0), "TreeEngine"),
+        (awkward_rows("normal", 7000, 10, 0), "ShortScan"),
         (groups(100), "ShortScan"),
         (groups(1e5), "CellEngine"),
         (sparse.csr_array(awkward_rows("normal", 100, 3, 0)), "PostingsEngine"),

@@ -89,6 +89,12 @@ def test_every_row_of_a_rare_class_is_scored(monkeypatch):
     assert_allclose(model.loo_scores_, model.predict(None)[is_rare].mean())
 
 
+def test_a_scorer_that_takes_no_weights(monkeypatch):
+    monkeypatch.setattr(_choose_k, "_MAX_SCORED", 60)
+    model = KNNClassifier("auto", scoring=lambda model, X, y: model.score(X, y)).fit(X, y)
+    assert_allclose(model.loo_scores_, KNNClassifier("auto").fit(X, y).loo_scores_)
+
+
 def test_copies_in_other_batches_are_left_out_too():
     stream = KNNClassifier("auto").fit(X, y).partial_fit(X[:50], y[:50])
     whole = KNNClassifier("auto").fit(np.vstack([X, X[:50]]), np.r_[y, y[:50]])
