@@ -1,8 +1,12 @@
-"""A k-d tree whose leaves are measured exactly, many rows at a time.
+"""A k-d tree whose leaves are searched many rows at a time.
 
 A node is cut at the mean of a few of its rows. That takes one pass where a median takes
 several, and it tends to fall between clusters. Node 0 is the root, and children come after
 their parent.
+
+A leaf holds up to 16 *groups* of 32 nearby rows. One line of SIMD lanes gives a query's distance
+to the boxes of all its groups, and two lines those to all rows of a group. That leaves few
+branches to mispredict, which is where a plain tree spends its time.
 """
 
 from typing import Any, NamedTuple
@@ -13,31 +17,46 @@ from .found import offer
 from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, IntBuffer2D, LongBuffer, helper, kernel
 from .measure import Request
 from .scan import Screen, score_limit, score_tile
-from .simd import DOUBLE_LANES, bits, load_line, lowest_bit, store
+from .simd import (
+    DOUBLE_LANES,
+    bits,
+    load_line,
+    lowest_bit,
+    maximum,
+    minimum,
+    only_lane,
+    smallest,
+    store,
+    where,
+)
 from .smallest import N_KEYS, bound_from, keep_smallest, no_keys
 from .table import Table, item, term
 
-GROUP = 2 * DOUBLE_LANES  # rows that are measured at once, as many as a 16-bit panel holds
-MIN_LEAF = 8
+GROUP = 2 * DOUBLE_LANES  # as many rows as a 16-bit panel holds
+LEAF_SIZE = DOUBLE_LANES * GROUP
+_LEAF_LEVELS = DOUBLE_LANES.bit_length() - 1
+MIN_LEAF = 2 * GROUP
 _MIN_SHARE = 16  # a child has at least one in this many of its parent's rows,
 MAX_DEPTH = 340  # so 2**31 rows need no more levels than this
 _ROUNDING = 1 - 2.0**-40  # a box's terms may be added in another order than a row's
 _LARGEST = float(np.finfo(float).max)
 _ZEROS_THEN_INFINITIES = np.repeat([0, np.inf], GROUP)
 
-LEFT, AXIS, START, STOP = range(4)
+LEFT, AXIS, START, STOP, PANEL = range(5)
 
 
 class Tree(NamedTuple):
     """Rows are sorted into slots, so that each node holds a run of them."""
 
     ids: IntBuffer  # (n_rows,) the row in each slot
-    # (n_nodes, 4): the LEFT child, which the right one follows, or 0 in a leaf; the AXIS of the
-    # cut; and the START and STOP of the node's slots
+    # (n_nodes, 5): the LEFT child, which the right one follows, or 0 in a leaf; the AXIS of the
+    # cut; the START and STOP of the node's slots; and a leaf's first PANEL in a screen
     nodes: IntBuffer2D
     cuts: DoubleBuffer  # (n_nodes,) no value on the left is higher, and none on the right lower
     boxes: DoubleBuffer2D  # (n_nodes, 2 * n_features) the lowest values, then the highest
-    values: DoubleBuffer  # (n_rows * n_features + GROUP,) leaf by leaf, each column by column
+    # (n_nodes * 2 * n_features * DOUBLE_LANES,) the same for a leaf's groups, one in each lane
+    group_boxes: DoubleBuffer
+    values: DoubleBuffer  # (n_rows * n_features + GROUP,) group by group, each column by column
 
 
 @helper
@@ -77,29 +96,27 @@ def _partition(
 
 
 @helper
-def _split(tree: Tree, table: Table, node: int, left: int, spare: IntBuffer) -> None:
-    """Cut a node in two. A lopsided cut is tried again within its larger side."""
-    start, stop = np.int64(tree.nodes[node, START]), np.int64(tree.nodes[node, STOP])
-    least = max(int(stop - start) // _MIN_SHARE, MIN_LEAF)
+def _split(
+    tree: Tree, table: Table, start: int, stop: int, earliest: int, latest: int, spare: IntBuffer
+) -> tuple[int, float, int]:
+    """Cut some slots in two, between `earliest` and `latest`. Return the axis, cut and slot.
+
+    A cut that falls outside is tried again within its larger side, as in quickselect.
+    """
     axis, cut = _choose_cut(tree, table, start, stop)
-    low, high, middle, random, ties_go_left = start, stop, start, 1, False
+    random, ties_go_left = 1, False
     while True:
         threshold = np.nextafter(cut, np.inf) if ties_go_left else cut
-        middle = _partition(tree, table, low, high, axis, threshold, spare)
-        if start + least <= middle <= stop - least:
-            break
-        if ties_go_left and middle > stop - least:  # so many rows equal the cut that they are split
-            middle = (start + stop) // 2
-            break
-        low, high = (middle, high) if middle < start + least else (low, middle)
-        ties_go_left = middle < start + least and not ties_go_left
+        middle = _partition(tree, table, start, stop, axis, threshold, spare)
+        if earliest <= middle <= latest:
+            return axis, cut, middle
+        if ties_go_left and middle > latest:  # so many rows equal the cut that they are split
+            return axis, cut, (earliest + latest) // 2
+        ties_go_left = middle == start and not ties_go_left
+        start, stop = (middle, stop) if middle < earliest else (start, middle)
         if not ties_go_left:  # scattered picks keep sorted and periodic data from going quadratic
             random = (random * 1103515245 + 12345) & 0x7FFFFFFF
-            cut = _value(tree, table, low + (random * (high - low) >> 31), axis)
-    tree.nodes[node, LEFT], tree.nodes[node, AXIS], tree.cuts[node] = left, axis, cut
-    tree.nodes[left, LEFT], tree.nodes[left, START], tree.nodes[left, STOP] = 0, start, middle
-    right = left + 1
-    tree.nodes[right, LEFT], tree.nodes[right, START], tree.nodes[right, STOP] = 0, middle, stop
+            cut = _value(tree, table, start + (random * (stop - start) >> 31), axis)
 
 
 @kernel
@@ -108,25 +125,45 @@ def grow(
     table: Table,
     root: int,
     first_free: int,
-    leaf_size: int,
     max_nodes: int,
     spare: IntBuffer,
     pending: LongBuffer,
 ) -> int:
-    """Split `root` and its descendants down to `leaf_size`, and return the next free node.
+    """Split `root` and its descendants down to leaves, and return the next free node.
 
     At most `max_nodes` new nodes are numbered from `first_free`. `spare` (n_rows,) and `pending`
     (MAX_DEPTH,) are scratch space.
     """
-    pending[0], n_pending, free = root, 1, first_free
-    while n_pending and free < first_free + max_nodes:  # depth first, to stay in the cache
+    nodes = tree.nodes
+    pending[0], n_pending, left = root, 1, first_free
+    while n_pending and left < first_free + max_nodes:  # depth first, to stay in the cache
         n_pending -= 1
-        node = pending[n_pending]
-        if tree.nodes[node, STOP] - tree.nodes[node, START] > leaf_size:
-            _split(tree, table, node, free, spare)
-            pending[n_pending], pending[n_pending + 1] = free + 1, free
-            n_pending, free = n_pending + 2, free + 2
-    return free
+        node, right = pending[n_pending], left + 1
+        start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+        if stop - start <= LEAF_SIZE:
+            _sort_into_groups(tree, table, start, stop, spare)
+            continue
+        least = max(int(stop - start) // _MIN_SHARE, MIN_LEAF)
+        axis, cut, middle = _split(tree, table, start, stop, start + least, stop - least, spare)
+        nodes[node, LEFT], nodes[node, AXIS], tree.cuts[node] = left, axis, cut
+        nodes[left, LEFT], nodes[left, START], nodes[left, STOP] = 0, start, middle
+        nodes[right, LEFT], nodes[right, START], nodes[right, STOP] = 0, middle, stop
+        pending[n_pending], pending[n_pending + 1] = right, left
+        n_pending, left = n_pending + 2, left + 2
+    return left
+
+
+@helper
+def _sort_into_groups(tree: Tree, table: Table, start: int, stop: int, spare: IntBuffer) -> None:
+    """Halve a leaf again and again, always between two groups."""
+    n_groups = (stop - start + GROUP - 1) // GROUP
+    for level in range(_LEAF_LEVELS):
+        for part in range(1 << level):
+            first = start + GROUP * (part * n_groups >> level)
+            middle = start + GROUP * ((2 * part + 1) * n_groups >> level + 1)
+            last = min(start + GROUP * ((part + 1) * n_groups >> level), stop)
+            if first < middle < last:
+                _split(tree, table, first, last, middle, middle, spare)
 
 
 @kernel
@@ -140,11 +177,18 @@ def fill(tree: Tree, table: Table, first: int, last: int) -> None:
                 lowest = min(boxes[left, column], boxes[left + 1, column])
                 highest = max(boxes[left, width + column], boxes[left + 1, width + column])
             else:
-                lowest, highest, offset = np.inf, -np.inf, start * width + column * (stop - start)
-                for slot in range(start, stop):
-                    value = _value(tree, table, slot, column)
-                    tree.values[np.uintp(offset + slot - start)] = value
-                    lowest, highest = min(lowest, value), max(highest, value)
+                lows_at = (node * 2 * width + column) * DOUBLE_LANES
+                highs_at, lowest, highest = lows_at + width * DOUBLE_LANES, np.inf, -np.inf
+                for group in range(DOUBLE_LANES):
+                    slot, low, high = start + group * GROUP, np.inf, -np.inf
+                    n_rows = min(stop - slot, GROUP)
+                    for row in range(n_rows):
+                        value = _value(tree, table, slot + row, column)
+                        tree.values[np.uintp(slot * width + column * n_rows + row)] = value
+                        low, high = min(low, value), max(high, value)
+                    tree.group_boxes[lows_at + group] = low
+                    tree.group_boxes[highs_at + group] = high
+                    lowest, highest = min(lowest, low), max(highest, high)
             boxes[node, column], boxes[node, width + column] = lowest, highest
 
 
@@ -167,27 +211,34 @@ def locate(tree: Tree, queries: Table, first: int, n_levels: int, out: IntBuffer
 
 
 @helper
-def _measure_group(
-    kind: int, tree: Tree, at: int, stride: int, n_rows: int, point: DoubleBuffer
-) -> Any:
-    """Return two lines of distances, for `n_rows` whose first column starts at `at`.
-
-    The lanes past those rows are infinite.
-    """
+def _measure_group(kind: int, tree: Tree, slot: int, n_rows: int, point: DoubleBuffer) -> Any:
+    """Return two lines of distances, for the `n_rows` from `slot` on, and then infinities."""
     front = load_line(_ZEROS_THEN_INFINITIES, GROUP - n_rows)
     back = load_line(_ZEROS_THEN_INFINITIES, GROUP - n_rows + DOUBLE_LANES)
     # `dense_sum` adds 16 columns as 8 pairs, and fewer in their plain order.
     n_terms = 8 if len(point) == 16 else len(point)
     for column in range(n_terms):
-        here = at + column * stride
+        here = slot * len(point) + column * n_rows
         front_term = term(kind, load_line(tree.values, here), point[column])
         back_term = term(kind, load_line(tree.values, here + DOUBLE_LANES), point[column])
         if len(point) == 16:
-            here += 8 * stride
+            here += 8 * n_rows
             front_term += term(kind, load_line(tree.values, here), point[column + 8])
             back_term += term(kind, load_line(tree.values, here + DOUBLE_LANES), point[column + 8])
         front, back = front + front_term, back + back_term
     return front, back
+
+
+@helper
+def _group_bounds(kind: int, tree: Tree, leaf: int, point: DoubleBuffer) -> Any:
+    """Return lower bounds on the distances to a leaf's groups, and infinity past the last."""
+    at, width = leaf * 2 * len(point) * DOUBLE_LANES, len(point)
+    bounds = load_line(_ZEROS_THEN_INFINITIES, 0)
+    for column in range(width):
+        lows = load_line(tree.group_boxes, at + column * DOUBLE_LANES)
+        highs = load_line(tree.group_boxes, at + (width + column) * DOUBLE_LANES)
+        bounds += term(kind, maximum(minimum(highs, point[column]), lows), point[column])
+    return bounds * _ROUNDING
 
 
 class Scratch(NamedTuple):
@@ -227,8 +278,8 @@ def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) 
     """Offer each query the rows within its bound. Return the number of groups visited.
 
     For small k, the search keeps track of distances alone, and then offers only the rows that
-    are still within the final bound. Unless its panels are empty, `screen` holds the rows by
-    slot, and only groups that it cannot rule out are measured.
+    are still within the final bound. Unless its panels are empty, `screen` has a panel for each
+    group, and only groups that it cannot rule out are measured.
     """
     points, pending, pending_bounds = scratch.points, scratch.pending, scratch.pending_bounds
     kind, found, width, n_visited = request.queries.kind, request.found, points.shape[1], 0
@@ -262,18 +313,19 @@ def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) 
                 n_pending += 1
 
             start, stop = np.int64(tree.nodes[node, START]), np.int64(tree.nodes[node, STOP])
+            to_groups = _group_bounds(kind, tree, np.int64(node), point)
             limit = score_limit(kind, screen, query, bound) if is_screened else 0
-            for first in range(start & -GROUP if is_screened else start, stop, GROUP):
-                n_visited += 1
+            while bits(to_groups <= min(bound, _LARGEST)):  # the nearest group first
+                group = lowest_bit(bits(to_groups <= smallest(to_groups)))
+                to_groups = where(only_lane(to_groups, group), np.inf, to_groups)
+                slot, n_visited = start + group * GROUP, n_visited + 1
                 if is_screened:
-                    biases = (load_line(screen.panels.biases, first),)
-                    if not bits(
-                        score_tile(kind, screen, biases, query, first // GROUP)[0] <= limit
-                    ):
+                    panel = tree.nodes[node, PANEL] + group
+                    biases = (load_line(screen.panels.biases, panel * GROUP),)
+                    if not bits(score_tile(kind, screen, biases, query, panel)[0] <= limit):
                         continue
-                slot = max(first, int(start))
-                at, n_rows = start * width + slot - start, min(first + GROUP, int(stop)) - slot
-                front, back = _measure_group(kind, tree, at, stop - start, n_rows, point)
+                n_rows = min(int(stop - slot), GROUP)
+                front, back = _measure_group(kind, tree, slot, n_rows, point)
                 if not _within(front, back, bound):
                     continue
                 store(scratch.distances, n_waiting * GROUP, front)
@@ -282,10 +334,9 @@ def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) 
                 n_waiting += 1
                 if is_small_k:
                     keys = keep_smallest(keys, front, back)
+                    bound = min(bound, bound_from(keys, found.k))
                 if not is_small_k or n_waiting == len(scratch.slots):
                     _offer_groups(tree, request, list_, scratch, n_waiting, bound)
                     bound, n_waiting = min(bound, found.bounds[list_]), np.int64(0)
-            if is_small_k:  # once for a leaf, so that its groups need not wait for each other
-                bound = min(bound, bound_from(keys, found.k))
         _offer_groups(tree, request, list_, scratch, n_waiting, bound)
     return n_visited
