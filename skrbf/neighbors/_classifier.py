@@ -9,7 +9,14 @@ from sklearn.base import ClassifierMixin
 from .._core import parameters as rules
 from .._core.block import Array
 from .._core.estimator import FittedAttribute, row_wise
-from .._core.labels import as_labels, encode, extend_classes, require_length, require_targets
+from .._core.labels import (
+    as_labels,
+    class_weights,
+    encode,
+    extend_classes,
+    require_length,
+    require_targets,
+)
 from .._core.record import State
 from ._choose_k import classifier_scores
 from ._model import ClassifierModel, from_format_1
@@ -48,6 +55,15 @@ def _recoded(targets: Targets, old_classes: list[Array], classes: list[Array]) -
     moves = [new.searchsorted(old) for new, old in zip(classes, old_classes, strict=True)]
     codes = [move[column] for move, column in zip(moves, targets.y.T, strict=True)]
     return Targets.of(np.column_stack(codes).astype(np.int32), targets.weights)
+
+
+def _for_window(class_weight: Any, classes: list[Array], is_first_batch: bool) -> Any:
+    """Make a dict name every class. It may then name others too, such as those that have left."""
+    if not isinstance(class_weight, dict):
+        return class_weight
+    for labels in classes if is_first_batch else ():
+        class_weights(class_weight, labels, np.ones(len(labels)))  # refuses misspelt labels
+    return {label: 1 for labels in classes for label in labels.tolist()} | class_weight
 
 
 def _still_present(classes: Array, declared: Array | None, codes: Array) -> Array:
@@ -179,7 +195,9 @@ class KNNClassifier(ClassifierMixin, SupervisedNeighbors[ClassifierModel]):
         classes, declared, codes = _encode(labels, old, given_classes)
         earlier = _recoded(old.targets, old.classes, classes) if old else None
         index, targets = self._add_rows(index, earlier, rows, codes, vote_weight)
+        class_weight = copy.copy(self.class_weight)
         if self.window:
+            class_weight = _for_window(class_weight, classes, old is None)
             present = list(map(_still_present, classes, declared, targets.y.T))
             targets, classes = _recoded(targets, classes, present), present
         model = ClassifierModel(
@@ -191,7 +209,7 @@ class KNNClassifier(ClassifierMixin, SupervisedNeighbors[ClassifierModel]):
             loo_scores=None,
             classes=classes,
             declared=declared,
-            class_weight=copy.copy(self.class_weight),
+            class_weight=class_weight,
         )
         model = self._with_k(model)
         if self.class_weight is not None:

@@ -184,6 +184,13 @@ def test_declared_classes():
         model.partial_fit(column(0), [4], classes=[1, 2, 3])
 
 
+def test_class_weight_may_name_a_label_that_left_the_window():
+    model = KNNClassifier(2, window=2, class_weight={"a": 9, "b": 3}).fit(column(0, 1), ["a", "b"])
+    assert_allclose(model.partial_fit(column(2), ["c"]).predict_proba(column(0)), [[0.75, 0.25]])
+    with pytest.raises(ValueError, match="class_weight names"):
+        model.fit(column(0, 1), ["A", "b"])
+
+
 def test_labels_leave_with_the_window_unless_declared():
     model = KNNClassifier(1, window=2).partial_fit(column(0, 1), ["a", "c"])
     assert model.partial_fit(column(2), ["b"]).classes_.tolist() == ["b", "c"]
