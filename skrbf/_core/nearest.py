@@ -19,6 +19,8 @@ from .pairwise import Pairwise
 from .quantize import Screen, choose_quantizer, quantize
 from .threads import Workers
 
+_DIRECT_TERMS = 128  # so few terms of exact distances take less time than quantizing a row
+
 
 def screened(block: Block, workers: Workers) -> Block:
     """Return the block, ready to be assigned many times."""
@@ -52,6 +54,11 @@ def _dense_assigner(table: Table, screen: Screen | None, centers: Table) -> Call
         )
 
     return assign
+
+
+def _assign_narrow(table: Table, centers: Table, work: Work) -> int:
+    lines = np.zeros((table.n_features + 2, DOUBLE_LANES))
+    return kernels.assign_narrow(table, centers, work, lines)
 
 
 def _sparse_assigner(centers: Table) -> Callable[[Table, Work], int]:
@@ -112,7 +119,10 @@ class Assignment(NamedTuple):
         n_centers, n_items = centers.table.n_rows, cost.row_items(table)
         row_ns = cost.pass_ns(table, 1 if screen else 2) + 2 * cost.ROW_NS
         assign: Callable[[Work], int]
-        if table.storage == SPARSE:
+        if table.n_features < DOUBLE_LANES and n_centers * table.n_features <= _DIRECT_TERMS:
+            assign = functools.partial(_assign_narrow, table, centers.table)
+            row_ns = cost.pass_ns(table) + 2 * cost.PRODUCT_NS * n_centers * table.n_features
+        elif table.storage == SPARSE:
             assign = functools.partial(sparse_assigner or _sparse_assigner(centers.table), table)
             row_ns += cost.SCATTERED_NS * n_items * (1 + n_centers / DOUBLE_LANES) + n_centers
         else:

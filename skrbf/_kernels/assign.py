@@ -33,10 +33,21 @@ from .simd import (
     lowest_bit,
     maximum,
     minimum,
+    sqrt,
     store,
     where,
 )
-from .table import SQUARES, Table, dense_sum, distance_to_point, mixed_sum
+from .table import (
+    SPARSE,
+    SQUARES,
+    Table,
+    column_at,
+    dense_sum,
+    distance_to_point,
+    item,
+    mixed_sum,
+    span,
+)
 from .tiles import TILE_ROWS, as_tile, product_tile, store_tile
 
 _DOUBT = 2.0**-24  # relative; far above the rounding of any distance
@@ -210,6 +221,42 @@ def assign_dense(
                 gaps[lane] = _gap(nearest[lane], min(runners_up[lane], beyond * beyond))
             n_moved = _record(work, n_moved, work.rows[top + lane], labels[lane], gaps[lane])
     return int(n_moved)
+
+
+@kernel
+def assign_narrow(table: Table, centers: Table, work: Work, lines: DoubleBuffer2D) -> int:
+    """Reassign the listed rows by all their exact distances, and return how many moved.
+
+    For rows of under 16 columns, in any storage, whose terms add up as in a plain loop.
+
+    lines : (n_features + 2, DOUBLE_LANES) scratch for a group of rows, one in each lane
+    """
+    n_moved, width = 0, table.n_features
+    for top in range(0, len(work.rows), DOUBLE_LANES):
+        height = min(DOUBLE_LANES, len(work.rows) - top)
+        zeros = full_like(load_line(lines, 0), 0.0)
+        for column in range(width if table.storage == SPARSE else 0):
+            store(lines, column * DOUBLE_LANES, zeros)
+        for lane in range(height):
+            start, stop = span(table, work.rows[top + lane])
+            for at in range(start, stop):
+                lines[column_at(table, at, start), lane] = item(table, at)
+        best, lowest, second = zeros, zeros + np.inf, zeros + np.inf
+        for center in range(centers.n_rows):
+            line = zeros
+            for column in range(width):
+                coordinate = centers.doubles[np.uintp(center * width + column)]
+                step = load_line(lines, column * DOUBLE_LANES) - coordinate
+                line += step * step
+            best = where(line < lowest, center, best)
+            second = minimum(second, maximum(lowest, line))
+            lowest = minimum(lowest, line)
+        store(lines, width * DOUBLE_LANES, best)
+        store(lines, (width + 1) * DOUBLE_LANES, sqrt(second) * (1 - _DOUBT) - sqrt(lowest))
+        for lane in range(height):
+            label, gap = np.int64(lines[width, lane]), lines[width + 1, lane]
+            n_moved = _record(work, n_moved, work.rows[top + lane], label, gap)
+    return n_moved
 
 
 @kernel

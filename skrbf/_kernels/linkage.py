@@ -24,7 +24,8 @@ from .simd import DOUBLE_LANES, bits, full_like, load_line, lowest_bit, minimum,
 
 SINGLE, COMPLETE, AVERAGE, CENTROID, WARD = range(5)
 
-# Rows of `Forest.numbers` and of `Forest.links`, by slot.
+# Rows of `Forest.numbers` and of `Forest.links`, by slot. BOUND is the cost of merging with the
+# PARTNER node, or a lower bound if that is gone. COST is scratch.
 WEIGHT, INVERSE_WEIGHT, N_LEAVES, BOUND, COST = range(5)
 NODE, PARTNER, MATRIX_ROW = range(3)
 
@@ -32,13 +33,13 @@ NODE, PARTNER, MATRIX_ROW = range(3)
 class Forest(NamedTuple):
     """The clusters so far, as centroids or as a matrix. The other form is empty."""
 
-    linkage: int
+    linkage: int  # SINGLE, COMPLETE, AVERAGE, CENTROID or WARD
     centroids: DoubleBuffer2D  # (n_features, capacity)
-    matrix: DoubleBuffer2D  # a pair's entry is in the newer one's row
-    numbers: DoubleBuffer2D  # (5, capacity)
-    links: LongBuffer2D  # (3, capacity)
-    slot_of: LongBuffer  # by node; -1 once it is merged
-    merges: DoubleBuffer2D  # in SciPy's format, with costs for heights
+    matrix: DoubleBuffer2D  # (n_leaves, n_leaves); a pair's entry is in the newer one's row
+    numbers: DoubleBuffer2D  # (5, capacity) each slot's WEIGHT to COST
+    links: LongBuffer2D  # (3, capacity) each slot's NODE to MATRIX_ROW
+    slot_of: LongBuffer  # (n_nodes,) -1 once it is merged
+    merges: DoubleBuffer2D  # (n_leaves - 1, 4) in SciPy's format, with costs for heights
 
 
 @helper
@@ -139,7 +140,10 @@ def capacity_for(n_leaves: int) -> int:
 
 @kernel
 def agglomerate(forest: Forest, weights: Doubles, size: int, start: int, stop: int) -> int:
-    """Create nodes `start` to `stop`, leaves first. Takes and returns the slots in use."""
+    """Create nodes `start` to `stop`, leaves first. Takes and returns the slots in use.
+
+    weights : (n_leaves,)
+    """
     numbers, links, n_leaves = forest.numbers, forest.links, len(weights)
     node = start
     while node < stop:
@@ -183,7 +187,11 @@ def cut_tree(
 ) -> None:
     """Undo merges until ``len(means)`` clusters remain, and write their means.
 
-    `labels` has an item for each node. It, `totals` and `means` start at zero.
+    leaves, weights : (n_leaves, n_features) and (n_leaves,)
+    labels : (n_nodes,) output, each node's cluster
+    totals, means : (n_clusters,) and (n_clusters, n_features) outputs
+
+    The outputs start at zero.
     """
     n_leaves, n_clusters = len(leaves), 1
     for step in range(len(merges) - 1, -1, -1):

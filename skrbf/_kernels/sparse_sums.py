@@ -119,10 +119,11 @@ def nearest_mean(
 
 @kernel
 def add_rows(table: Table, weights: Doubles, labels: Ints, sums: Sums) -> None:
-    """Add all the rows to their clusters, which start empty."""
+    """Add the rows whose label is not -1 to their clusters, which start empty."""
     for row in range(table.n_rows):
-        _add(table, row, weights[row], sums, labels[row])
-        sums.weights[labels[row]] += weights[row]
+        if labels[row] >= 0:
+            _add(table, row, weights[row], sums, labels[row])
+            sums.weights[labels[row]] += weights[row]
     for place in range(len(sums.columns)):
         for cluster in range(len(sums.weights)):
             sums.squared_norms[cluster] += sums.columns[place, cluster] ** 2

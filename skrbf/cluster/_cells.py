@@ -14,6 +14,7 @@ from .._core.block import Array, Block
 from .._core.chunks import KEPT_ITEMS
 from .._core.nearest import nearest
 from .._core.threads import SERIAL, Workers
+from .._kernels.simd import DOUBLE_LANES
 from ._linkage import build_hierarchy, cut_hierarchy
 from ._records import Groups
 from ._shortlists import members
@@ -22,7 +23,7 @@ from ._summaries import summarize
 _CELL_SIZE = 128
 _LARGEST_CELL = 4 * _CELL_SIZE
 _PILOT_PER_CELL = 16
-_MARGIN = 1.25
+_NEAR_THE_CUT = 1 / 8
 
 
 def _cells(points: Array, workers: Workers) -> list[Array]:
@@ -95,14 +96,17 @@ def _sorted_by_height(merges: Array) -> Array:
 def build_in_cells(leaves: Groups, n_clusters: int, linkage: str, workers: Workers) -> Array:
     """Return the merges of dense leaves, in SciPy's format, with most care near `n_clusters`."""
     n_leaves, width = leaves.means.shape
-    n_exact = max(math.isqrt(KEPT_ITEMS // max(width, 16)), _LARGEST_CELL)
+    # The exact hierarchy takes time in the columns, and in the square of the leaves.
+    n_exact = max(math.isqrt(KEPT_ITEMS // max(width, DOUBLE_LANES)), _LARGEST_CELL)
     if n_leaves <= n_exact:
         return build_hierarchy(leaves.means, leaves.weights, linkage, workers)
     groups, nodes, merges = leaves, np.arange(n_leaves), []
     while (size := len(nodes)) > n_exact:
-        # A round that came too near the cut would join two clusters while a border divides one.
-        n_spare = size - int(_MARGIN * n_clusters)
-        n_merges = min(size // 2, n_spare) if n_spare > size // 8 else size // 2
+        # A round that reached the cut would join two clusters wherever a border divides one.
+        # So the cut is approached in shrinking steps, until few clusters are still in pieces.
+        n_merges, n_spare = size // 2, size - n_clusters
+        if n_spare > _NEAR_THE_CUT * n_clusters:
+            n_merges = min(n_merges, 3 * n_spare // 4)
         first_new = 2 * n_leaves - size
         groups, nodes, made = _merge_in_cells(groups, n_merges, nodes, first_new, linkage, workers)
         merges += made

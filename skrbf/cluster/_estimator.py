@@ -175,8 +175,8 @@ default="hierarchical"
     }
     _model_type = KMeansModel
 
-    cluster_centers_ = _Centers(lambda model: model.inputs.to_user(model.centers))
-    init_centers_ = FittedAttribute(lambda model: model.inputs.to_user(model.seeds))
+    cluster_centers_ = _Centers(lambda model: model.to_user(model.centers))
+    init_centers_ = FittedAttribute(lambda model: model.to_user(model.seeds))
     n_clusters_ = FittedAttribute(lambda model: len(model.centers))
     labels_ = FittedAttribute(lambda model: model.like_the_rows(model.labels))
     leaf_labels_ = FittedAttribute(lambda model: model.like_the_rows(model.leaf_labels))
@@ -245,7 +245,9 @@ default="hierarchical"
         if callable(init):
 
             def init(sample: Block) -> Array:
-                X = as_matrix(source.X) if source.is_local else inputs.to_user(sample.X)
+                X = as_matrix(source.X) if source.is_local else sample.X
+                if not (source.is_local or on_sphere):
+                    X = inputs.to_user(X)
                 centers = self.init(X.copy(), n_clusters, random_state=random_state)
                 return _check_centers("init", centers, inputs, on_sphere, n_clusters)
 
@@ -274,8 +276,6 @@ default="hierarchical"
             raise ValueError(
                 f"n_samples={source.n_rows} should be >= {name}={getattr(self, name)}."
             )
-        if self.metric == "cosine":  # rows of length 1 need no scaling
-            return inputs.replace(scale=1.0), source.scaled(1.0)
         return inputs, source
 
     def _publish(self, model: KMeansModel, n_empty: int) -> Self:

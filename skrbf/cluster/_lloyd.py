@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core.block import Array, Block, as_table, dense, find_middle
-from .._core.cost import pass_ns
+from .._core.cost import ITEM_NS, pass_ns
 from .._core.nearest import Assignment, describe, measure, nearest
 from .._core.source import Source
 from .._core.threads import Workers
@@ -20,8 +20,10 @@ from ._sphere import directions, lengths
 # A row that outweighs the rest of its cluster by this much leaves its rounding errors in
 # the sums when it moves away, so they are added up afresh.
 _MAX_CANCELLATION = 2.0**40
-_PART_NS = 400e3
+_PART_NS = 400e3  # the least work that is worth a tally of its own
 _MAX_PARTS = 8
+_PASSES_PER_MOVE = 5  # two distances, and two sums of twice the width
+_PASSES_PER_TALLY = 150  # allocating one and adding it to the rest, in NumPy
 
 
 class _State(NamedTuple):
@@ -41,8 +43,9 @@ def _step(block: Block, state: Any, centers: Centers, workers: Workers) -> tuple
     moves = assignment.update(block.table, block.screen, centers, workers)
     rows, old = moves[0] if len(moves) == 1 else map(np.concatenate, zip(*moves, strict=True))
     # The parts depend on the moves alone, so that no sum depends on the thread count.
-    work_ns = len(rows) * 5 * pass_ns(block.table)
-    n_parts = 2 * int(min(work_ns / (_PART_NS + 60 * tally.high.size), _MAX_PARTS) // 2) or 1
+    work_ns = len(rows) * _PASSES_PER_MOVE * pass_ns(block.table)
+    part_ns = _PART_NS + _PASSES_PER_TALLY * ITEM_NS * tally.high.size
+    n_parts = 2 * int(min(work_ns / part_ns, _MAX_PARTS) // 2) or 1
 
     def add_up(part: int) -> Tally:
         sums = _blank_tally(centers) if part else tally
@@ -140,7 +143,7 @@ class Lloyd:
             previous, self.centers = self.centers, self.centers.copy()
             gain = kernels.move_to_means(self._tally, self.centers)
             if self.on_sphere:  # a row's cost rises by the squared step from its mean to its centre
-                gain -= (self.cluster_weights * (1 - lengths(self.centers)) ** 2).sum()
+                gain -= float((self.cluster_weights * (1 - lengths(self.centers)) ** 2).sum())
                 self.centers = directions(self.centers)
             if self.n_empty and self.spare_rows:
                 self._restart_empty(self.centers, self.spare_rows())
@@ -184,8 +187,11 @@ class Lloyd:
         return self.finish().inertia
 
     def clustering(self, seeds: Array, max_iter: int) -> Clustering:
-        """Return the result. As in KMeans, the step that would move nothing counts as one."""
-        idle_steps = [0.0] * (self._churn == 0 and len(self.gains) < max_iter)
+        """Return the result. As in KMeans, the step that finds nothing to move counts as one."""
+        is_settled = (
+            self._churn == 0 and self.gains[-1] > 0
+        )  # without a gain, the last was that step
+        idle_steps = [0.0] * (is_settled and len(self.gains) < max_iter)
         return Clustering(
             centers=self.centers,
             seeds=seeds,

@@ -3,13 +3,15 @@
 import functools
 
 import numpy as np
+from scipy import sparse
 
-from .._core.block import Array, Block, dense
-from .._core.chunks import KEPT_ITEMS, TEMPORARY_ITEMS
+from .._core.block import Array, Block, Matrix, dense
+from .._core.chunks import CACHE_ITEMS, KEPT_ITEMS, TEMPORARY_ITEMS
 from .._core.nearest import nearest_in_groups, nearest_labels, screened
 from .._core.sample import Sample, draw_sample
 from .._core.source import Source
 from .._core.threads import Workers
+from .._kernels.simd import DOUBLE_LANES
 from ._cells import build_in_cells
 from ._choose_k import choose_k
 from ._distortion import leaf_inertias
@@ -18,7 +20,13 @@ from ._lloyd import Lloyd
 from ._records import Clustering, Groups, Hierarchy, Settings
 from ._refine import refine, transfer_rows
 from ._shortlists import Shortlister
-from ._sparse import SparseClusters, keeps_precision, nearest_sparse_leaf, summarize_sparse
+from ._sparse import (
+    SparseClusters,
+    keeps_precision,
+    nearest_sparse_leaf,
+    summarize_sparse,
+    used_columns,
+)
 from ._sphere import directions, onto_sphere
 from ._summaries import summarize
 
@@ -32,7 +40,7 @@ _MIN_LEAVES = 256
 _LEAVES_PER_CLUSTER = 8
 _LEAVES_PER_MOVED_CLUSTER = 2  # moves of single rows make up for a coarser hierarchy
 _LEAF_ITEMS_PER_CLUSTER = 2**9  # with many clusters; narrow leaves are cheap
-_SEED_STEPS = 10  # before refinement, which would undo the work of any more
+_SEED_STEPS = 3  # before refinement, which would undo the work of any more
 # With tol="auto", sweeps over narrow rows go on longer: they are cheap, and gain more slowly.
 _SWEEP_TOL_PER_COLUMN = 1e-5
 _SWEEP_TOLS = 4e-4, 2e-3
@@ -43,8 +51,8 @@ def _has_many_clusters(settings: Settings) -> bool:
     return is_given and settings.n_clusters > _FEW_CLUSTERS and settings.max_leaves is not None
 
 
-def is_wide_sparse(X: object) -> bool:
-    return hasattr(X, "nnz") and X.shape[1] >= _WIDE_COLUMNS  # type: ignore[attr-defined]
+def is_wide_sparse(X: Matrix) -> bool:
+    return sparse.issparse(X) and X.shape[1] >= _WIDE_COLUMNS
 
 
 def n_leaves(settings: Settings, n_features: int) -> int | None:
@@ -55,7 +63,10 @@ def n_leaves(settings: Settings, n_features: int) -> int | None:
     if _has_many_clusters(settings):
         n_each = min(_LEAF_ITEMS_PER_CLUSTER // n_features, _LEAVES_PER_CLUSTER)
         return max(n_each * settings.n_clusters, fewest, _LEAVES_PER_CLUSTER * _FEW_CLUSTERS)
-    wanted = max(_LEAVES_PER_CLUSTER * settings.n_clusters, _MIN_LEAVES)
+    # Leaves are dense, so very wide rows get fewer.
+    wanted = max(
+        _LEAVES_PER_CLUSTER * settings.n_clusters, min(_MIN_LEAVES, CACHE_ITEMS // n_features)
+    )
     return max(min(wanted, TEMPORARY_ITEMS // n_features), fewest)
 
 
@@ -183,7 +194,9 @@ def _wide_sparse(block: Block, settings: Settings, workers: Workers) -> Clusteri
     n_rows, n_clusters, scores = block.table.n_rows, settings.n_clusters, None
     size = settings.max_leaves
     if size == "auto":
-        size = _LEAVES_PER_MOVED_CLUSTER * max(n_clusters, 16)
+        size = _LEAVES_PER_MOVED_CLUSTER * max(n_clusters, DOUBLE_LANES)
+    size = min(size, n_rows)
+    check_memory(size, int(np.count_nonzero(used_columns(block))), settings)
     grouped = summarize_sparse(block, size)
     leaves = grouped.means()
     merges = build_hierarchy(leaves.means, leaves.weights, settings.linkage, workers)

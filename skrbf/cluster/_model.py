@@ -41,12 +41,16 @@ class KMeansModel(Record):
     leaf_labels: Any  # (n_rows,) each row's leaf, or None
     dask_chunks: Array | None = integers("n_chunks")  # if the rows came as a Dask array
 
+    def to_user(self, lengths: Array) -> Array:
+        """Convert coordinates or distances. On the sphere, the input's scale has dropped out."""
+        return lengths if self.on_sphere else self.inputs.to_user(lengths)
+
     @functools.cached_property
     def user_merges(self) -> Array | None:
         if self.merges is None:
             return None
         merges = self.merges.copy()
-        merges[:, 2] = self.inputs.to_user(merges[:, 2])
+        merges[:, 2] = self.to_user(merges[:, 2])
         return merges
 
     @functools.cached_property

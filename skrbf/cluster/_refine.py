@@ -18,12 +18,11 @@ from ._linkage import build_hierarchy, cut_hierarchy
 from ._lloyd import Lloyd
 from ._records import Groups
 
-_SPLIT_STEPS = 4
-_MERGE_STEPS = 8
-_LOOSE_TOL = 1e-3
+_TRIAL_STEPS = 4  # after the splits, and after the merges; more changed few verdicts
 _MAX_ROUNDS = 6
 _MAX_FAILURES = 3
-_NUDGE = 0.05
+_NARROWING = 0.6  # after a round that fails, fewer clusters are split
+_NUDGE = 0.05  # a twin starts this far towards its row, so that it takes about half the cluster
 _NOTABLE_GAIN = 1e-4
 _SURE_GAIN = 1e-9  # more than rounding
 _SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
@@ -51,8 +50,10 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
     n_clusters = len(run.centers)
     if n_clusters == 1 or run.n_empty:
         return run
-    # Few rows have had their exact hierarchy, and leave less to gain.
-    n_rounds = min(max(int(math.log2(block.table.n_rows / 128)), 1), _MAX_ROUNDS)
+    # Later rounds gain little with few rows, which had their exact hierarchy, or few clusters.
+    n_rounds = max(
+        min(int(math.log2(block.table.n_rows / 128)), n_clusters // 4 - 2, _MAX_ROUNDS), 1
+    )
     breadth, n_failures = min(2 * math.sqrt(n_clusters), n_clusters), 0
     labels, costs = run.row_costs()
     for _ in workers.progress(range(n_rounds), "Refining"):
@@ -61,16 +62,16 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
             break  # no split can save what the cheapest merge would cost
         chosen = (-cluster_costs).argsort(kind="stable")[: math.ceil(breadth)]
         twins = _split(block, run, labels, costs, chosen[cluster_costs[chosen] > 0])
-        grown = run.restart(np.concatenate([run.centers, twins])).run(_SPLIT_STEPS, _LOOSE_TOL)
+        grown = run.restart(np.concatenate([run.centers, twins])).run(_TRIAL_STEPS, 0.0)
         groups = grown.used_groups()
         centers = cut_hierarchy(_ward(groups, workers), groups, n_clusters)[0].means
-        trial = run.restart(centers).run(min(_MERGE_STEPS, max_iter), _LOOSE_TOL)
+        trial = run.restart(centers).run(min(_TRIAL_STEPS, max_iter), 0.0)
         trial_labels, trial_costs = trial.row_costs()
         before, after = cluster_costs.sum(), trial_costs.sum()
         if len(centers) == n_clusters and after < before * (1 - _SURE_GAIN):
             run, labels, costs = trial, trial_labels, trial_costs
         if after >= before * (1 - _NOTABLE_GAIN):
-            breadth, n_failures = 0.6 * breadth, n_failures + 1
+            breadth, n_failures = _NARROWING * breadth, n_failures + 1
             if n_failures == _MAX_FAILURES:
                 break
     return run

@@ -30,11 +30,13 @@ from ._records import Groups
 from ._sphere import onto_sphere
 
 _CLUSTERS_PER_CELL = 32
+_MAX_CELLS = 512  # each cell is compared with every centre
 _PILOT_ROWS_PER_CELL = 48
-_MAX_CELLS = 512
-_CELL_ROUNDS = 2
+_CELL_ROUNDS = 2  # after one, a few cells hold most rows and many hold a single one
+# A cell's candidates, which set the cost of a round. Seeds need fewer, as they move less far.
 _SEEDS_PER_CELL = 96
 _CENTERS_PER_CELL = 256
+# Leaves come from a subsample. Twice as many rows lower the inertia by about 0.1%.
 _ROWS_PER_LEAF = 8
 _LEAST_LEAF_ROWS = 2**14
 _SEEDING_SHARES = (
@@ -44,10 +46,10 @@ _SEEDING_SHARES = (
     0.85,
     1.0,
 )  # each draw goes where the earlier ones left rows far away
-_LEAF_SWEEPS = 2
+_LEAF_SWEEPS = 2  # without them, a leaf can span two clusters
 _ROUND_TOLS = 5  # a round that gains less than this many times `tol` is the last
 _ROUNDS_IN_CELLS = 2  # later ones must look further to find anything new
-_TASK_ROWS = 2048
+_TASK_ROWS = 2048  # large cells are shared between threads
 _LARGEST_SCORE = 1e100  # an outlier's, so that sums of weighted scores stay finite
 
 
@@ -184,6 +186,7 @@ class Shortlister:
 
     def _list(self, rows: Array, candidates: Candidates) -> None:
         panel = aligned_zeros(self._quantized.pairs.shape[1] * PAIR_LANES, np.int32)
+        # More lines than the kernel needs, as only large arrays are aligned.
         lines = aligned_zeros(64 * PAIR_LANES, np.int32).reshape(-1, PAIR_LANES)
         kernels.list_cheapest(
             self._quantizer, self._quantized, rows, candidates, panel, lines, self._lists

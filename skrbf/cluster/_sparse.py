@@ -17,7 +17,6 @@ from .._kernels.simd import DOUBLE_LANES
 from .._kernels.sparse_sums import Sums
 from ._records import Groups
 
-_LEAF_SWEEPS = 2
 _MAX_CANCELLATION = 2.0**26  # leaves half the digits
 
 
@@ -32,6 +31,13 @@ def keeps_precision(block: Block) -> bool:
     return (weights * norms).max() < _MAX_CANCELLATION * typical * np.median(weights)
 
 
+def used_columns(block: Block) -> Array:
+    """Return the mask of the columns that have a stored item."""
+    is_used = np.zeros(block.table.n_features, bool)
+    is_used[block.table.columns] = True
+    return is_used
+
+
 def group_means(block: Block, labels: Array, n_groups: int) -> Groups:
     """Return the sparse means of the rows with each label."""
     totals = np.bincount(labels, block.weights, n_groups)
@@ -44,21 +50,19 @@ class SparseClusters:
     """Distinct rows in a random order, each in one of some clusters."""
 
     def __init__(self, block: Block, labels: Array, n_clusters: int, on_sphere: bool) -> None:
-        """Start from `labels`, or if they are all -1, let the rows join at the first sweep."""
-        is_used = np.zeros(block.table.n_features, bool)
-        is_used[block.table.columns] = True
-        self.block, self.labels, self.used = block, labels.astype(np.int32), is_used.nonzero()[0]
+        """Start from `labels`, which leave no cluster empty. Rows labelled -1 join in a sweep."""
+        is_used = used_columns(block)
+        self.block, self.labels = block, labels.astype(np.int32)
         n_slots = round_up(n_clusters, DOUBLE_LANES)
         self.sums = Sums(
             n_clusters=n_clusters,
             places=is_used.cumsum(dtype=np.int32) * is_used,
-            columns=aligned_zeros((len(self.used) + 1) * n_slots, float).reshape(-1, n_slots),
+            columns=aligned_zeros((int(is_used.sum()) + 1) * n_slots, float).reshape(-1, n_slots),
             squared_norms=np.zeros(n_slots),
             weights=np.zeros(n_slots),
             on_sphere=on_sphere,
         )
-        if labels[0] >= 0:
-            kernels.add_rows(block.table, block.weights, self.labels, self.sums)
+        kernels.add_rows(block.table, block.weights, self.labels, self.sums)
 
     def sweep(self) -> float:
         """Move each row to its best cluster, and return the inertia gained."""
@@ -82,11 +86,10 @@ class SparseClusters:
 
 
 def summarize_sparse(block: Block, size: int) -> SparseClusters:
-    """Return the rows in `size` leaves, or fewer. Empty leaves cost nothing, so they fill first."""
-    labels = np.full(block.table.n_rows, -1)
-    leaves = SparseClusters(block, labels, min(size, len(labels)), on_sphere=False)
-    for _ in range(_LEAF_SWEEPS):
-        leaves.sweep()
+    """Return the rows in `size` leaves, which grow from the first rows."""
+    rows = np.arange(block.table.n_rows)
+    leaves = SparseClusters(block, np.where(rows < size, rows, -1), size, on_sphere=False)
+    leaves.sweep()
     return leaves
 
 

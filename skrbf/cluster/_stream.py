@@ -81,7 +81,7 @@ def continue_stream(
         past = Groups(means=old.summary_means, weights=old.summary_weights * forgetting_factor)
         past = past._replace(weights=past.weights.clip(np.finfo(float).tiny))
         batch.keep_screen(workers)
-        if _has_same_count(old, settings):
+        if settings.max_leaves is not None and _has_same_count(old, settings):
             added = Lloyd(batch, past.means, None, workers).groups()
             spare_weight = float(min(old.spare_weight, past.weights.sum()) - added.weights.sum())
             if spare_weight > 0:

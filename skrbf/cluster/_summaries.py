@@ -9,13 +9,12 @@ from .._core.threads import Workers
 from ._lloyd import Lloyd
 from ._records import Groups
 
-_GROWTH = 3
-_POLISH_STEPS = 2
+_GROWTH = 6  # of the seeds in each round; slower growth found no better leaves
 
 
 def spread_out(block: Block, size: int, workers: Workers) -> Array:
     """Pick `size` rows in a few rounds, each favouring rows far from those picked so far."""
-    picked = [draw_by_weight(block.weights, 1 + size // _GROWTH**4)]
+    picked = [draw_by_weight(block.weights, 1 + size // _GROWTH**3)]
     distances = np.full(block.table.n_rows, np.inf)
     while (n_picked := sum(map(len, picked))) < size and len(picked[-1]):
         latest = nearest(block, dense(block.X[picked[-1]]), workers)[1]
@@ -30,5 +29,4 @@ def summarize(block: Block, size: int | None, workers: Workers) -> Groups:
     if size is None or block.table.n_rows <= size:
         return Groups(means=dense(block.X), weights=block.weights)
     block = screened(block, workers)
-    run = Lloyd.on(block, spread_out(block, size, workers), workers)
-    return run.run(_POLISH_STEPS - 1, 0.0).used_groups()
+    return Lloyd.on(block, spread_out(block, size, workers), workers).used_groups()

@@ -176,6 +176,7 @@ def test_iterations_are_counted_as_in_scikit_learn():
     params = {"init": IRIS.data[[0, 50, 100]], "n_init": 1, "tol": 0}
     model = HierKMeans(3, **params).fit(IRIS.data)
     assert model.n_iter_ == len(model.inertia_curve_) == KMeans(3, **params).fit(IRIS.data).n_iter_
+    assert HierKMeans(2, init=column(0, 5)).fit(column(0, 5, 5)).n_iter_ == 1
     assert HierKMeans(3, max_iter=2, **params).fit(IRIS.data).n_iter_ == 2
 
 

@@ -48,7 +48,7 @@ def test_no_tolerance_ends_at_the_means():
     assert_allclose(model.cluster_centers_, means, atol=1e-12)
 
 
-@pytest.mark.parametrize(("width", "k"), [(16, 700), (128, 300), (300, 600)])
+@pytest.mark.parametrize(("width", "k"), [(16, 700), (128, 300), (300, 800)])
 def test_finds_every_blob(width, k):
     X, y = make_blobs(20 * k, width, centers=k, random_state=0)
     assert clustering_accuracy(y, HierKMeans(k).fit_predict(X)) == 1

@@ -52,6 +52,13 @@ def test_row_lengths_change_nothing(X, k, params):
     assert_array_equal(expected.predict(scaled), expected.labels_)
 
 
+@pytest.mark.parametrize("factor", [2.0**498, 2.0**-498])
+def test_extreme_magnitudes(factor):
+    model, expected = spherical(5).fit(DENSE * factor), spherical(5).fit(DENSE)
+    assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
+    assert_array_equal(model.transform(DENSE * factor), expected.transform(DENSE))
+
+
 def test_the_inertia_curve_is_that_of_shorter_fits():
     fits = [spherical(9, init=DENSE[:9], max_iter=n, tol=0).fit(DENSE) for n in (1, 2, 3, 4)]
     assert_allclose(fits[-1].inertia_curve_, [fit.inertia_ for fit in fits], rtol=1e-9)
