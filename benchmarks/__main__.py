@@ -14,7 +14,7 @@ from statistics import fmean, geometric_mean
 
 from . import data
 
-SUITES = ["knn", "search", "kmeans", "rbf", "scale", "corners", "encoder"]
+SUITES = ["knn", "search", "kmeans", "codebooks", "choose_k", "rbf", "scale", "corners", "encoder"]
 _REPEAT_SECONDS = 0.5
 _LONG_SECONDS = 2
 

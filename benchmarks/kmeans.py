@@ -80,6 +80,39 @@ def iris(method, contender):
     return lambda: model.predict(X[:1]), no_quality
 
 
+def text_rows(kind):
+    from sklearn.feature_extraction.text import HashingVectorizer, TfidfVectorizer
+
+    if kind == "six words":
+        return data.documents(10_000, 30_000, length=6)[0]
+    reviews = data.film_reviews()[0]
+    if kind == "hashed":
+        return HashingVectorizer().transform(reviews[:2000])
+    return TfidfVectorizer(min_df=2).fit_transform(reviews)
+
+
+def one_row(load, contender):
+    X = load()[0][:200]
+    model = clusterer(contender, 12, max_iter=1).fit(X)
+    row = X[:1]
+    return lambda: model.predict(row), no_quality
+
+
+def stream(contender):
+    from sklearn.cluster import MiniBatchKMeans
+
+    X = data.blobs(100_000, 16, 30, spread=3.2)[0]
+
+    def job():
+        is_ours = contender == "skrbf"
+        model = clusterer(contender, 12) if is_ours else MiniBatchKMeans(12, random_state=0)
+        for batch in np.split(X, 100):
+            model.partial_fit(batch)
+        return model
+
+    return job, lambda model: f"{-model.score(X):.6g}"
+
+
 def exact_ward(n_rows, n_features, contender):
     X = data.normal(n_rows, n_features)[0]
 
@@ -107,7 +140,9 @@ def cases():
         "K-means, smaller tables": [("pendigits", 10), ("pendigits", 50), ("optdigits", 10)],
     }.items():
         for name, k in tables:
-            yield case(group, f"{name}, k={k}", peers, whole_fit, table(name), k, rivals=rivals)
+            # Restarts take minutes on Fashion-MNIST with many clusters.
+            timed = rivals if (name, k) == ("fashion", 256) else peers
+            yield case(group, f"{name}, k={k}", timed, whole_fit, table(name), k, rivals=rivals)
     yield case(
         "K-means, whole fit",
         "500,000 x 16 blobs, k=64",
@@ -129,10 +164,22 @@ def cases():
             ):
                 name = f"{n_rows:,} x {width} {kind}, k={k}"
                 yield case(f"20 Lloyd steps, {dtype}", name, peers, lloyd_steps, load, k, dtype)
+    group, peers = "K-means, wide rows, k=12", ["sklearn"]
+    wide = {
+        "10,000 six-word tf-idf rows, 30,000 columns": lambda: [text_rows("six words")],
+        "25,000 film reviews, tf-idf": lambda: [text_rows("tf-idf")],
+        "2,000 film reviews, 2^20 hashed columns": lambda: [text_rows("hashed")],
+        "1,000 x 20,000 dense": lambda: data.blobs(1000, 20_000, 30, spread=113),
+    }
+    for name, load in wide.items():
+        yield case(group, name, peers, whole_fit, load, 12)
+    hashed = wide["2,000 film reviews, 2^20 hashed columns"]
+    yield case(group, "predict one hashed row", peers, one_row, hashed)
     group, peers = "K-means, other jobs", ["sklearn"]
     name, load = "20 Lloyd steps, 50,000 x 50,000 tf-idf, k=20", data.documents
     yield case(group, name, peers, lloyd_steps, lambda: load(50_000, 50_000), 20, float)
     yield case(group, "fit on iris", peers, iris, "fit")
+    yield case(group, "100 batches of 1,000 x 16, k=12, beside MiniBatchKMeans", peers, stream)
     yield case(group, "predict one row", peers, iris, "predict")
     for shape in ((20_000, 2), (10_000, 16)):
         name = "exact Ward, {:,} x {}".format(*shape)
