@@ -61,7 +61,7 @@ class KernelSearch:
         if isinstance(main, TreeEngine):
             chunk = _TREE_CHUNK
             if min(X.shape[0], self.n_rows) > _MIN_ORDERED:
-                order = main.visiting_order(queries.table, workers)
+                order = main.visiting_order(X, workers)
         workers.run(
             lambda start, stop: task(queries, order[start:stop], offset),
             len(order),

@@ -168,6 +168,12 @@ def test_a_deep_tree_visited_in_its_own_order(order):
     assert_array_equal(tree.kneighbors(Q), scan.kneighbors(Q))
 
 
+def test_the_graph_of_a_tree_in_slot_order():
+    X = np.random.default_rng(0).normal(size=(5000, 3))
+    tree, scan = (NearestNeighbors(algorithm=a).fit(X) for a in ("kd_tree", "brute"))
+    assert_array_equal(tree.kneighbors(), scan.kneighbors())
+
+
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_short_sparse_rows_that_tie_by_the_hundred(metric):
     X = 1.0 * (np.random.default_rng(0).random((900, 300)) < 0.008)

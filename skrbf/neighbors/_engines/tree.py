@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._core.block import Array, Matrix, aligned_zeros, stack
+from ..._core.block import Array, Matrix, aligned_zeros, as_table, stack
 from ..._core.cost import BRANCH_NS, NEIGHBOR_NS, PRODUCT_NS, SCATTERED_NS
 from ..._core.quantize import Quantized, euclidean_quantizer
 from ..._core.threads import Workers
@@ -93,13 +93,16 @@ class TreeEngine:
     """Measures the few leaves that a k-d tree cannot rule out."""
 
     def __init__(self, X: Matrix, train: Points, ids: Array, workers: Workers) -> None:
-        (self.tree, leaves), self.scan = _grow(train.table, ids, workers), None
+        self.X, self.scan = X, None
+        self.tree, leaves = _grow(train.table, ids, workers)
+        n_groups = float(X.shape[1])  # about right for few columns, which always get a tree
         if X.shape[1] > FEW_FEATURES:
             self.scan = ShortScan(X, train, _assign_panels(self.tree, leaves), workers)
-        probes = ids[:: len(ids) // _N_PROBES + 1].copy()
-        n_groups = self._visit(request_for(train, probes, empty_lists(len(probes), _PROBE_K)))
+            probes = ids[:: len(ids) // _N_PROBES + 1].copy()
+            request = request_for(train, probes, empty_lists(len(probes), _PROBE_K))
+            n_groups = self._visit(request) / len(probes)
         group_ns = 3 * BRANCH_NS + PRODUCT_NS * GROUP * X.shape[1] / 2
-        self.query_ns = NEIGHBOR_NS + n_groups / len(probes) * group_ns
+        self.query_ns = NEIGHBOR_NS + n_groups * group_ns
 
     def _visit(self, request: Request) -> int:
         scratch = kdtree.Scratch(
@@ -115,8 +118,11 @@ class TreeEngine:
     def search(self, request: Request) -> None:
         self._visit(request)
 
-    def visiting_order(self, queries: Table, workers: Workers) -> Array:
+    def visiting_order(self, X: Matrix, workers: Workers) -> Array:
         """Return an order in which successive queries find their leaves in the cache."""
+        if X is self.X and len(X) == len(self.tree.ids):  # a graph: the slots are in order
+            return self.tree.ids.astype(np.int64)
+        queries = as_table(X)
         slots, n_bits = np.empty(queries.n_rows, np.int32), len(self.tree.ids).bit_length()
         n_levels = max(n_bits - 8, 0)  # down to about the leaves
         workers.run(
