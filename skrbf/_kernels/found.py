@@ -113,6 +113,22 @@ def offer(found: Found, list_: int, distance: float, id_: int) -> None:
             found.bounds[at] = found.distances[at, 0]
 
 
+@helper
+def put_at(found: Found, list_: int, rank: int, distance: float, id_: int) -> None:
+    """Write a row into a sorted list that is being filled in any order, and has gaps till then.
+
+    `rank` rows are known to be nearer. Rows that share a rank sort themselves out behind it.
+    """
+    distances, ids, at = found.distances[list_], found.ids[list_], np.uintp(rank)
+    while at < len(ids):
+        if distances[at] == np.inf:
+            distances[at], ids[at] = distance, id_
+            return
+        if distance < distances[at] or (distance == distances[at] and id_ < ids[at]):
+            distances[at], ids[at], distance, id_ = distance, id_, distances[at], ids[at]
+        at += np.uintp(1)
+
+
 @kernel
 def sort_heaps(found: Found) -> None:
     """Sort lists that are longer than `MAX_SORTED`."""

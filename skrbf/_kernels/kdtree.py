@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .found import offer
+from .found import offer, put_at
 from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, IntBuffer2D, LongBuffer, helper, kernel
 from .measure import Request
 from .scan import Screen, score_limit, score_tile
@@ -29,7 +29,7 @@ from .simd import (
     store,
     where,
 )
-from .smallest import N_KEYS, bound_from, keep_smallest, no_keys
+from .smallest import N_KEYS, bound_from, keep_smallest, no_keys, rank_among
 from .table import Table, item, term
 
 GROUP = 2 * DOUBLE_LANES  # as many rows as a 16-bit panel holds
@@ -258,19 +258,31 @@ def _within(front: Any, back: Any, bound: float) -> int:
 
 @helper
 def _offer_groups(
-    tree: Tree, request: Request, list_: int, scratch: Scratch, n_groups: int, bound: float
+    tree: Tree,
+    request: Request,
+    list_: int,
+    scratch: Scratch,
+    n_groups: int,
+    bound: float,
+    keys: Any,
 ) -> None:
+    """Offer the waiting rows within `bound`. Into an empty list, `keys` tell each its place."""
+    found = request.found
+    knows_places = 0 < found.k <= N_KEYS and found.distances[list_, 0] == np.inf
     for group in range(n_groups):
         at, slot = group * GROUP, scratch.slots[group]
-        front, back = (
-            load_line(scratch.distances, at),
-            load_line(scratch.distances, at + DOUBLE_LANES),
-        )
-        lanes = _within(front, back, bound)
+        front = load_line(scratch.distances, at)
+        lanes = _within(front, load_line(scratch.distances, at + DOUBLE_LANES), bound)
         while lanes:
             id_ = request.first_id + tree.ids[np.uintp(slot + lowest_bit(lanes))]
-            offer(request.found, list_, scratch.distances[np.uintp(at + lowest_bit(lanes))], id_)
+            distance = scratch.distances[np.uintp(at + lowest_bit(lanes))]
             lanes &= lanes - 1
+            if knows_places:
+                put_at(found, list_, rank_among(keys, distance), distance, id_)
+            else:
+                offer(found, list_, distance, id_)
+    if knows_places:
+        found.bounds[list_] = found.distances[list_, found.k - 1]
 
 
 @kernel
@@ -336,7 +348,7 @@ def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) 
                     keys = keep_smallest(keys, front, back)
                     bound = min(bound, bound_from(keys, found.k))
                 if not is_small_k or n_waiting == len(scratch.slots):
-                    _offer_groups(tree, request, list_, scratch, n_waiting, bound)
+                    _offer_groups(tree, request, list_, scratch, n_waiting, bound, keys)
                     bound, n_waiting = min(bound, found.bounds[list_]), np.int64(0)
-        _offer_groups(tree, request, list_, scratch, n_waiting, bound)
+        _offer_groups(tree, request, list_, scratch, n_waiting, bound, keys)
     return n_visited

@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .jit import helper
-from .simd import DOUBLE_LANES, Vector, emit_call, lane
+from .simd import DOUBLE_LANES, Vector, bits, emit_call, lane, lowest_bit
 
 N_KEYS = DOUBLE_LANES
 
@@ -66,6 +66,12 @@ def keep_smallest(typing: Any, keys: Any, front: Any, back: Any) -> Any:
         return _emit_merge(builder, values[0], new)
 
     return keys(keys, front, back), codegen
+
+
+@helper
+def rank_among(keys: Any, distance: float) -> int:
+    """Return how many of the keys are smaller than that of a distance."""
+    return lowest_bit(~bits(keys < np.float64(distance).view(np.int64) >> 32))
 
 
 @helper
