@@ -10,11 +10,22 @@ import sys
 import time
 import warnings
 from collections import defaultdict
-from statistics import fmean, geometric_mean
+from statistics import fmean, geometric_mean, median
 
 from . import data
 
-SUITES = ["knn", "search", "kmeans", "codebooks", "choose_k", "rbf", "scale", "corners", "encoder"]
+SUITES = [
+    "knn",
+    "search",
+    "kmeans",
+    "codebooks",
+    "choose_k",
+    "rbf",
+    "business",
+    "scale",
+    "corners",
+    "encoder",
+]
 _REPEAT_SECONDS = 0.5
 _LONG_SECONDS = 2
 
@@ -72,6 +83,8 @@ def show_time(seconds):
 def show_result(seconds, quality):
     if isinstance(quality, list):
         quality = ", ".join(f"{value:.4g}" for value in quality)
+    if isinstance(quality, float):
+        quality = f"{quality:.4g}"
     return show_time(seconds) + (f" ({quality})" if quality else "")
 
 
@@ -84,6 +97,22 @@ def show_totals(rows, names):
     print(f"| **total (mean)** | {' | '.join(cells)} | |")
 
 
+def show_losses(rows, names):
+    """Summarise losses and times as ratios to the rival's, for each part of the cases and for all."""
+    (rival,) = rows[0][0].rivals
+    print(f"\n| against {rival} | part | mean loss | median | worst | won | speed |\n{'|---' * 7}|")
+    for name in (name for name in names if name != rival):
+        for part in [*sorted({case.part for case, _ in rows})] * (name == "skrbf") + ["all"]:
+            pairs = [(r[name], r[rival]) for case, r in rows if part in (case.part, "all")]
+            losses = [ours[1] / theirs[1] for ours, theirs in pairs]
+            speed = geometric_mean(theirs[0] / ours[0] for ours, theirs in pairs)
+            print(
+                f"| {name} | {part} | {geometric_mean(losses):.3f} | {median(losses):.3f} "
+                f"| {max(losses):.3f} | {sum(loss < 1 for loss in losses)} of {len(losses)} "
+                f"| {speed:.1f}x |"
+            )
+
+
 def show_group(title, rows):
     names = list(dict.fromkeys(name for _, results in rows for name in results))
     print(f"\n### {title}\n\n| case | {' | '.join(names)} | speed-up |")
@@ -94,10 +123,13 @@ def show_group(title, rows):
         peers = [results[name][0] for name in case.rivals or case.contenders[1:]]
         ratios += [min(peers) / results["skrbf"][0]] if peers else []
         speedup = f"{ratios[-1]:.2f}x" if peers else ""
-        print(f"| {case.name} | {' | '.join(cells.get(n, '') for n in names)} | {speedup} |")
+        name = case.name + " (held out)" * (case.part == "held out")
+        print(f"| {name} | {' | '.join(cells.get(n, '') for n in names)} | {speedup} |")
     if isinstance(rows[0][1]["skrbf"][1], list):
         show_totals(rows, names)
-    if len(ratios) > 1:
+    if rows[0][0].part:
+        show_losses(rows, names)
+    elif len(ratios) > 1:
         print(f"\nGeometric mean {geometric_mean(ratios):.2f}x, lowest {min(ratios):.2f}x.")
 
 

@@ -13,10 +13,11 @@ class Case(NamedTuple):
     contenders: list[str]  # skrbf first
     prepare: Callable
     rivals: tuple[str, ...] = ()  # whom the speed-up is against, if not the fastest peer
+    part: str = ""  # if given, qualities are losses, and each part is also summarised apart
 
 
-def case(group, name, peers, prepare, *args, rivals=(), **kwargs):
-    return Case(group, name, ["skrbf", *peers], partial(prepare, *args, **kwargs), rivals)
+def case(group, name, peers, prepare, *args, rivals=(), part="", **kwargs):
+    return Case(group, name, ["skrbf", *peers], partial(prepare, *args, **kwargs), rivals, part)
 
 
 def no_quality(result):

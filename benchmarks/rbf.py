@@ -3,12 +3,10 @@
 import time
 
 import numpy as np
-import pandas as pd
 from sklearn import datasets
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -101,25 +99,6 @@ def one_row(contender):
     return lambda: model.predict(X[:1]), no_quality
 
 
-def mixed(name, target, contender):
-    X = pd.read_csv(data.folder() / "mixed" / f"{name}.csv").sample(frac=1, random_state=0)
-    y = X.pop(target)
-    if contender == "skrbf":
-        from skrbf import MixedEncoder
-
-        model = make_pipeline(MixedEncoder(), classifier(contender, 0))
-    else:
-        model = HistGradientBoostingClassifier(random_state=0)
-        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    folds = list(StratifiedKFold(3).split(X, y))
-
-    def job():
-        fits = [(clone(model).fit(X.iloc[a], y.iloc[a]), b) for a, b in folds]
-        return np.mean([fitted.score(X.iloc[b], y.iloc[b]) for fitted, b in fits])
-
-    return job, lambda accuracy: f"{100 * accuracy:.2f}%"
-
-
 def cases():
     group, peers = ("Tabular suite: 3 fits (accuracy, log loss)", ["skrbf, 32 units", "tuned SVC"])
     for name in data.suite_names():
@@ -136,5 +115,3 @@ def cases():
     for name in ("letter", "fashion"):
         yield case("Larger data: one fit", name, ["SVC(C=10)"], larger, name)
     yield case("Prediction", "one row, 32 units", ["scaled SVC"], one_row)
-    for name, target in (("german_credit", "class"), ("income", "INCOME")):
-        yield case("Mixed columns: 3 folds", name, ["boosting"], mixed, name, target)

@@ -57,7 +57,10 @@ def test_given_centres_take_the_same_steps():
 @pytest.mark.parametrize("labels", [LAZY_Y, y], ids=["lazy", "local"])
 @pytest.mark.parametrize(
     "model",
-    [RBFNetClassifier(140, class_weight={0: 2}), RBFNetRegressor(10, alpha=0, solver=None)],
+    [
+        RBFNetClassifier(40, solver=None, class_weight={0: 2}),
+        RBFNetRegressor(10, alpha=0, solver=None),
+    ],
     ids=repr,
 )
 @pytest.mark.usefixtures("no_gathering")

@@ -49,7 +49,7 @@ def test_loss_curves_share_a_legend(ax):
 
 @pytest.mark.parametrize("kind", [RBFNetClassifier, RBFNetRegressor])
 def test_outlines_lie_one_width_from_their_centres(ax, kind):
-    model = kind(5, metric="full").fit(FRAME, y)
+    model = kind(5, metric="full", basis="gaussian").fit(FRAME, y)
     display = plot.UnitsDisplay.from_estimator(model, FRAME, y, ax=ax)
     outline = pd.DataFrame(display.outlines_[2].get_xydata(), columns=FRAME.columns)
     assert_allclose(model.transform(outline)[:, 2], np.exp(-0.5))

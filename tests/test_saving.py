@@ -23,6 +23,8 @@ SAVED_PATHS = {
     for name, case in pickle.loads(gzip.decompress(file.read_bytes())).items()
 }
 
+RENAMED = {"coef_": "output_weights_"}
+
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
@@ -73,7 +75,7 @@ def test_every_saved_path_opens_whole(path):
     for loaded in (model, pickle.loads(pickle.dumps(model))):
         actual = paths.behaviour(loaded, queries)
         for name in expected:
-            assert_alike(actual[name], expected[name], name)
+            assert_alike(actual[RENAMED.get(name, name)], expected[name], name)
     if "stream" in path:
         assert model.partial_fit(paths.X, model.predict(paths.X)).predict(queries).shape == (5,)
 
@@ -89,7 +91,7 @@ def test_a_newer_format_is_refused(model):
 
 def spoiled(state):
     """Yield versions of a nested state with one array that kernels read cut short or made NaN."""
-    read = {"centers", "summary_means", "widths", "coef", "scale", "metric", "X", "y"}
+    read = {"centers", "summary_means", "widths", "coef", "metric", "X", "y"}
     for name, value in state.items():
         if isinstance(value, dict):
             yield from (state | {name: version} for version in spoiled(value))

@@ -17,13 +17,15 @@ from scipy.cluster import hierarchy
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 
-from skrbf import HierKMeans, KNNClassifier, RBFNetClassifier, RBFNetRegressor
+from skrbf import HierKMeans, KNNClassifier, KNNRegressor, RBFNetClassifier, RBFNetRegressor
 from skrbf._core.estimator import FittedAttribute
 
 X, y = make_blobs(600, 4, centers=5, cluster_std=3, random_state=0)
 Q = X[:200] + 0.1
 every_model = pytest.mark.parametrize(
-    "model", [KNNClassifier(), HierKMeans(5), RBFNetClassifier(), RBFNetRegressor()], ids=repr
+    "model",
+    [KNNClassifier(), KNNRegressor(), HierKMeans(5), RBFNetClassifier(), RBFNetRegressor()],
+    ids=repr,
 )
 
 
@@ -82,7 +84,7 @@ def test_fitted_attributes_refuse_edits(model):
     model = clone(model).fit(X, y)
     expected = model.predict(Q)
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
-    assert len(names) >= 7
+    assert len(names) >= 6
     for name in filter(lambda name: hasattr(model, name), names):
         assert isinstance(getattr(type(model), name), FittedAttribute)
         if isinstance(value := getattr(model, name), np.ndarray):

@@ -19,7 +19,7 @@ class Hasher(NamedTuple):
 
     @classmethod
     def from_ranges(cls, ranges: Array) -> "Hasher":
-        lowest, highest = ranges
+        lowest, highest = np.where(ranges[0] <= ranges[1], ranges, 0.0)  # a column may be all NaN
         exponents = np.maximum(np.frexp(highest - lowest)[1], -1000)  # keeps the scales finite
         return cls(lowest=lowest, scales=np.ldexp(1.0, -exponents))
 

@@ -12,9 +12,11 @@ from operator import attrgetter
 from typing import Any, ClassVar, Generic, NoReturn, TypeVar, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .block import stack
 from .parameters import Rule
 from .record import Record, State
 from .source import block_slices, is_mapped
@@ -80,7 +82,7 @@ def row_wise(method: Method) -> Method:
         parts = [method(self, X[rows], *args, **kwargs) for rows in block_slices(X, converted=True)]
         if isinstance(parts[0], list | tuple):  # several results for each row
             return type(parts[0])(map(np.concatenate, zip(*parts, strict=True)))
-        return np.concatenate(parts)
+        return stack(parts)
 
     return cast(Method, predict)
 
@@ -93,8 +95,8 @@ class _MethodCall:
 
     def __call__(self, X: Any) -> Any:
         result = getattr(self.estimator, self.name)(X, *self.args, **self.kwargs)
-        if isinstance(result, list | tuple):
-            raise ValueError(f"{self.name} on a Dask array needs a single output.")
+        if isinstance(result, list | tuple) or sparse.issparse(result):
+            raise ValueError(f"{self.name} on a Dask array needs a single, dense output.")
         return np.asarray(result)
 
 

@@ -33,6 +33,12 @@ def _stand_in(owner: str) -> type:
     return type(owner, (BaseEstimator,), {})
 
 
+def _names_of(X: Any) -> list[Any]:
+    # An Arrow table's `columns` are its data. Ask the type: a pandas column could have this name.
+    names = X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", [])
+    return names.tolist() if hasattr(names, "tolist") else list(names)
+
+
 class Columns(Record):
     """The columns that a model was fitted on."""
 
@@ -60,7 +66,7 @@ class Columns(Record):
         if self.names is None:
             if type(X) is np.ndarray and X.shape[1:] == (self.n_features,):
                 return
-        elif np.asarray(getattr(X, "columns", ()), object).tolist() == self._name_list:
+        elif _names_of(X) == self._name_list:
             return
         fitted = _stand_in(self.owner)()
         fitted.n_features_in_ = self.n_features
@@ -88,18 +94,12 @@ def _open(X: Any, owner: str) -> tuple[Source, Any]:
     return Source(as_numeric(X, owner)), X
 
 
-def _block_magnitudes(block: Block, workers: Workers) -> tuple[float, float]:
-    return magnitudes(block.table, workers)
-
-
-def _checked_magnitudes(
-    X: Any, source: Source, columns: Columns, workers: Workers
-) -> tuple[float, float]:
-    least, most = widest(source.map(_block_magnitudes, workers))
-    if not math.isfinite(most):
-        source.map(refuse_non_finite, columns.names)
-    if most >= EXACT_INTEGERS and source.is_local:  # Dask chunks are checked as they are read
-        refuse_merged_integers(X)
+def _block_magnitudes(block: Block, allows_nan: bool, workers: Workers) -> tuple[float, float]:
+    least, most = magnitudes(block.table, workers)
+    if allows_nan and math.isnan(most):
+        values = block.X if isinstance(block.X, np.ndarray) else block.X.data
+        lowest, highest = (each.reduce(values, None, initial=0) for each in (np.fmin, np.fmax))
+        most = float(max(-lowest, highest))
     return least, most
 
 
@@ -126,19 +126,33 @@ class InputMap(Record):
     columns: Columns
     scale: float
 
+    allows_nan = False
+
     @classmethod
-    def fit(cls, X: Any, owner: str, workers: Workers) -> tuple[Self, Source]:
+    def _magnitudes(
+        cls, X: Any, source: Source, columns: Columns, workers: Workers
+    ) -> tuple[float, float]:
+        """Return the smallest nonzero and the largest magnitude, after checking the values."""
+        least, most = widest(source.map(_block_magnitudes, cls.allows_nan, workers))
+        if not math.isfinite(most):
+            source.map(refuse_non_finite, columns.names, cls.allows_nan)
+        if most >= EXACT_INTEGERS and source.is_local:  # Dask chunks are checked as they are read
+            refuse_merged_integers(X)
+        return least, most
+
+    @classmethod
+    def fit(cls, X: Any, owner: str, workers: Workers, **fields: Any) -> tuple[Self, Source]:
         """Return the map for some training rows, and those rows under it."""
         source, table = _open(X, owner)
         columns = Columns.of(table, owner)
-        scale = _choose_scale(*_checked_magnitudes(X, source, columns, workers))
-        return cls(columns=columns, scale=scale), source.scaled(scale)
+        scale = _choose_scale(*cls._magnitudes(X, source, columns, workers))
+        return cls(columns=columns, scale=scale, **fields), source.scaled(scale)
 
     def source(self, X: Any, workers: Workers) -> Source:
         """Return more rows, of any number."""
         source, table = _open(X, self.columns.owner)
         self.columns.verify(table)
-        self._check_reach(_checked_magnitudes(X, source, self.columns, workers)[1])
+        self._check_reach(self._magnitudes(X, source, self.columns, workers)[1])
         return source.scaled(self.scale)
 
     def queries(self, X: Any, workers: Workers) -> tuple[Matrix, Table]:
@@ -147,7 +161,7 @@ class InputMap(Record):
         self.columns.verify(X)
         table = as_table(matrix)
         if not magnitudes(table, workers)[1] < EXACT_INTEGERS or self.scale != 1:
-            self._check_reach(_checked_magnitudes(X, Source(matrix), self.columns, workers)[1])
+            self._check_reach(self._magnitudes(X, Source(matrix), self.columns, workers)[1])
             matrix = as_matrix(matrix, self.scale)
             table = as_table(matrix)
         return matrix, table

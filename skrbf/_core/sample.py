@@ -77,7 +77,7 @@ class _Chances(NamedTuple):
 
     def of(self, block: Block, hashes: Array, workers: Workers) -> Array:
         chances = distances_to_point(block.table, self.origin, workers)
-        chances = np.minimum(chances, self.spread * _MAX_IMPORTANCE, out=chances)
+        chances = np.nan_to_num(chances.clip(max=self.spread * _MAX_IMPORTANCE), nan=self.spread)
         chances /= self.spread
         chances += 1 if self.class_boosts is None else 1 + self.class_boosts[block.codes]
         chances *= self.rate
@@ -117,7 +117,8 @@ def _plan(
     n_distinct = _PILOT_ROWS * 2.0**64 / float(pilot.hashes[_PILOT_ROWS - 1])
     if n_distinct <= _PILOT_MARGIN * size:
         return None, n_distinct
-    rows = pilot.block.X[:_PILOT_ROWS]
+    rows = pilot.block.X[:_PILOT_ROWS].copy()
+    np.nan_to_num(rows if isinstance(rows, np.ndarray) else rows.data, copy=False)
     origin = find_middle(as_table(dense(rows[:15])))[0]  # sparse rows are densified, so few
     distances = distances_to_point(as_table(rows), origin, workers)
     weights, boosts, n_shares = np.sum(buckets, axis=0), None, 2.0

@@ -58,10 +58,10 @@ def refuse_merged_integers(X: Any) -> None:
             )
 
 
-def refuse_non_finite(block: Block, names: Array | None) -> None:
+def refuse_non_finite(block: Block, names: Array | None, allows_nan: bool) -> None:
     is_dense = isinstance(block.X, np.ndarray)
     values = block.X.ravel() if is_dense else block.X.data
-    for at in np.flatnonzero(~np.isfinite(values))[:1]:
+    for at in np.flatnonzero(np.isinf(values) if allows_nan else ~np.isfinite(values))[:1]:
         column = int(at % block.X.shape[1] if is_dense else block.X.indices[at])
         place = f"column {column if names is None else names[column]!r}"
         if np.isnan(values[at]):

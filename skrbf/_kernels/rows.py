@@ -78,6 +78,8 @@ def _hash_item(value: float, column: int, lowest: float, scale: float) -> np.uin
     rounded, error = two_sum(value, -lowest)
     high = np.float64(rounded * scale + 0.0).view(np.uint64)
     low = np.float64(error * scale + 0.0).view(np.uint64)
+    if np.isnan(value):  # a missing cell, whatever its bits
+        high = low = _NO_SIGN
     return _stir(_stir((high + np.uint64(column + 1) * _GOLDEN) ^ _swap_halves(low)))
 
 
@@ -111,7 +113,8 @@ def _same_row(table: Table, row: int, other: int) -> bool:
     same = stop - start == other_stop - other_start
     for offset in range(stop - start if same else 0):
         at, other_at = start + offset, other_start + offset
-        same &= item(table, at) == item(table, other_at)
+        a, b = item(table, at), item(table, other_at)
+        same &= (a == b) | (np.isnan(a) & np.isnan(b))
         same &= column_at(table, at, start) == column_at(table, other_at, other_start)
     return same
 

@@ -1,15 +1,14 @@
 """What the RBF classifier and regressor share: parameters, fitted state and hidden layer."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array
 
 from .._core import parameters as rules
-from .._core.block import Array, Block, dense, join
+from .._core.block import Array, Block, Matrix, join
 from .._core.estimator import Estimator, FittedAttribute, row_wise
-from .._core.inputs import InputMap
 from .._core.labels import require_targets
 from .._core.limits import serial_blas
 from .._core.record import State
@@ -17,54 +16,69 @@ from .._core.source import Source
 from .._core.validation import check_weights
 from ..cluster import LINKAGES
 from ._centers import WIDTH_RULES
-from ._examples import Targets, prepare_examples, sample_rows
-from ._model import NetworkModel, from_format_1
+from ._model import KeptRows, NetworkModel, from_format_1
+from ._plan import Plan, make_plan
+from ._reading import TableMap
 from ._reservoir import thin
-from ._train import Recipe, Trainer
-from ._units import Head, forward
+from ._tasks import Task
+from ._train import sample_rows, train
+from ._units import BASES
 
-_MAX_UNITS = 20_000  # their Gram matrix takes 3 GB
 _MIN_KEPT_ROWS = 2048
 
+Undo = Callable[[Block], Block]
+
 SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
-        Number of units, at most one for each distinct row. "auto" takes one for each row
-        up to `max_centers`, and fewer on very long or very wide data.
-    max_centers : int, default=4000
-        The cap on "auto". Memory grows with its square, and time with its cube.
+        Number of units, at most one for each distinct row. "auto" puts a centre at every
+        row, as far as `max_centers` allows. With `centers` or a `clusterer`, a number must
+        agree with theirs.
+    max_centers : int, default=1000000
+        The cap on "auto". Past 3,000 rows, the rows are fitted in overlapping regions, with up
+        to five units for each row. If the cap is too low for that, or there are over 200 dense
+        columns, at most 4,000 units sit at cluster centres. A sample of a sixth of the cap,
+        and at least 40,000 rows, stands in for more.
     linkage : {"ward", "single", "complete", "centroid", "average"}, default="ward"
-        Linkage of the :class:`HierKMeans` that places the centres.
+        Linkage of the :class:`HierKMeans` that places fewer units than rows.
     clusterer : estimator, default=None
-        Cloned and fitted on the scaled rows instead. It must set `cluster_centers_`.
+        Cloned and fitted on the rows' coordinates instead. It must set `cluster_centers_`.
     centers : array-like of shape (n_centers, n_features), default=None
-        Centres to use instead, in the units of `X`.
+        Centres to use instead, written like the rows of `X`. Not with a `clusterer`.
+    categorical_features : array-like of {bool, int, str}, "from_dtype" or None, \
+default="from_dtype"
+        Columns to take as unordered categories whatever they hold, as in
+        :class:`MixedEncoder`.
     scaling : {"robust", "standard", "minmax"} or None, default="robust"
-        "robust" divides each column by a winsorised deviation or a trimmed range,
-        whichever validates better.
+        "robust" maps each numeric column through a rising curve that is straight among its
+        usual values and draws outliers in. The others are linear.
     metric : {"auto", "euclidean", "diagonal", "full"}, default="auto"
-        Whether to learn weights for the scaled columns, or a matrix that mixes them.
-        "auto" keeps one only if it validates better.
-    basis : {"auto", "gaussian", "exponential"}, default="auto"
-        ``exp(-r**2 / (2 * s**2))`` or ``exp(-r / s)``, at distance r for width s.
+        Whether to learn a weight for each column, or also a matrix that mixes the numeric
+        ones. "auto" learns the matrix up to 200 numeric columns, and the weights up to 2,048.
+        If the centres, basis, width and solver are left to the network too, it also
+        measures distance in each column's ranks.
+    basis : {"auto", "gaussian", "exponential", "mixed"}, default="auto"
+        ``exp(-r**2 / (2 * s**2))`` or ``exp(-r / s)``, at distance r for width s. "auto" is
+        "mixed", which multiplies the first by a learned power of the second.
     width : {"auto", "cluster", "all", "spacing"}, float or array, default="auto"
-        "auto" picks one shared width by leave-one-out. The rules give each unit its mean
-        distance to its own rows or to all rows, or the distance to the nearest other
-        centre. Numbers are in scaled units.
+        "auto" learns one shared width. The rules give each unit its mean distance to its own
+        rows or to all rows, or the distance to the nearest other centre. Numbers are
+        distances between scaled rows.
     normalize : bool, default=False
         Divide the activations by their sum.
-    alpha : float or "auto", default="auto"
-        The ridge, relative to a row of typical weight. 0 gives the pseudo-inverse.
+    alpha : float, array of shape (n_targets,) or "auto", default="auto"
+        The ridge, relative to a row of typical weight. 0 gives the pseudo-inverse. Only the
+        regressor takes an array.
     solver : {"auto", "lbfgs", "gd"} or None, default="auto"
-        How centres, widths and weights are refined after least squares. "gd" is the
-        report's descent. "auto" runs L-BFGS on at most 128 units, unless their centres or
-        widths were given.
+        How centres, widths and weights are refined after least squares. "gd" is plain
+        gradient descent. "auto" runs L-BFGS on units that the network has clustered and sized
+        itself, with fewer steps above 128 units and none from 1,280.
     learning_rate : float, default=0.1
-        Step size of "gd". It is halved whenever a step would raise the error.
+        Step size of "gd" alone. It is halved whenever a step would raise the error.
     max_iter : int, default=100
-        The most refinement steps.
+        The most refinement steps, where there is refinement.
     error_goal : float, default=0.0
         Refinement stops once `loss_curve_` falls to this.
     early_stopping : bool, default=False
-        Hold a fifth of the distinct rows out of L-BFGS, and keep its best step on those.
+        For L-BFGS alone: hold out a fifth of the distinct rows, and keep the best step on those.
     stream_memory : int, default=20000
         The most training rows that `partial_fit` keeps to train on. `fit` keeps at most
         two for each unit, or 2,048. With 0 none are kept, and `partial_fit` is refused.
@@ -75,22 +89,25 @@ SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
     verbose : bool, default=False
         Show progress bars."""
 
-SHARED_ATTRIBUTES = """n_centers_ : int
+SHARED_ATTRIBUTES = """feature_importances_ : ndarray of shape (n_features,)
+        How far the predictions move when each column is swapped between training rows, as
+        shares that add up to 1. Computed on first use.
+    n_centers_ : int
         Number of units.
     centers_ : ndarray of shape (`n_centers_`, n_features)
-        Their centres, in the units of `X`.
+        Their centres, written like the rows of `X`: as objects if it has text or dates.
     widths_ : ndarray of shape (`n_centers_`,)
-        Their widths, in scaled units.
+        Their widths, as distances between scaled rows.
     basis_ : str
         The basis in use.
-    alpha_ : float
+    alpha_ : float, or ndarray of shape (n_targets,) if the targets' ridges differ
         The ridge in use.
     scale_ : ndarray of shape (n_features,)
-        What each column is multiplied by.
+        What each numeric column is multiplied by, among its usual values. 0 for the others.
     metric_ : ndarray of shape (n_features,) or (n_features, n_features)
         The weights or the matrix applied after that.
-    coef_ : ndarray of shape (n_outputs, `n_centers_`)
-        Output weights.
+    output_weights_ : ndarray of shape (n_outputs, `n_centers_`)
+        The least-squares weights from the activations to the outputs.
     intercept_ : ndarray of shape (n_outputs,)
         What the outputs are far from all units.
     loss_curve_ : ndarray of shape (`n_iter_`,)
@@ -105,10 +122,6 @@ SHARED_ATTRIBUTES = """n_centers_ : int
         Their names, if `X` had names."""
 
 
-def _unless_auto(value: Any) -> Any:
-    return None if isinstance(value, str) and value == "auto" else value
-
-
 class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[NetworkModel]):
     """Base of the two networks. Subclasses say what the targets are."""
 
@@ -118,12 +131,13 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
         "linkage": rules.one_of(*LINKAGES),
         "clusterer": rules.NONE | rules.Rule(lambda v: hasattr(v, "fit"), "an estimator"),
         "centers": rules.NONE | rules.ARRAY,
+        "categorical_features": rules.one_of("from_dtype", None) | rules.ARRAY,
         "scaling": rules.one_of("robust", "standard", "minmax", None),
         "metric": rules.one_of("auto", "euclidean", "diagonal", "full"),
-        "basis": rules.one_of("auto", "gaussian", "exponential"),
+        "basis": rules.one_of("auto", *BASES),
         "width": rules.one_of("auto", *WIDTH_RULES) | rules.POSITIVE | rules.ARRAY,
         "normalize": rules.BOOLEAN,
-        "alpha": rules.AUTO | rules.NON_NEGATIVE,
+        "alpha": rules.AUTO | rules.NON_NEGATIVE | rules.ARRAY,
         "solver": rules.one_of("auto", "lbfgs", "gd", None),
         "learning_rate": rules.POSITIVE,
         "max_iter": rules.integer(1),
@@ -133,35 +147,37 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
     }
     _model_type = NetworkModel
 
-    n_centers_ = FittedAttribute(lambda model: len(model.centers))
-    centers_ = FittedAttribute(lambda m: m.inputs.to_user(m.space.inverse(m.centers)))
-    widths_ = FittedAttribute("widths")
-    basis_ = FittedAttribute("basis")
+    feature_importances_ = FittedAttribute("importances")
+    n_centers_ = FittedAttribute("layer.n_units")
+    centers_ = FittedAttribute("centers")
+    widths_ = FittedAttribute(lambda model: model.layer.units.widths[model.layer.unit_centers])
+    basis_ = FittedAttribute("layer.units.basis")
     alpha_ = FittedAttribute("alpha")
-    scale_ = FittedAttribute(lambda model: model.inputs.to_internal(model.scale))
-    metric_ = FittedAttribute("metric")
-    coef_ = FittedAttribute("coef")
+    scale_ = FittedAttribute(lambda m: m.space.by_column(m.inputs.to_internal(m.space.scale), 0.0))
+    metric_ = FittedAttribute(lambda model: model.space.by_column(model.space.metric, 1.0))
+    output_weights_ = FittedAttribute("coef")
     intercept_ = FittedAttribute("intercept")
     loss_curve_ = FittedAttribute("loss_curve")
     n_iter_ = FittedAttribute(lambda model: len(model.loss_curve))
     n_features_in_ = FittedAttribute("inputs.columns.n_features")
     feature_names_in_ = FittedAttribute("inputs.columns.names")
-    _n_features_out = FittedAttribute(lambda model: len(model.centers))
+    _n_features_out = FittedAttribute("layer.n_units")
 
     def __init__(
         self,
         n_centers: int | str = "auto",
         *,
-        max_centers: int = 4000,
+        max_centers: int = 1_000_000,
         linkage: str = "ward",
         clusterer: Any = None,
         centers: Any = None,
+        categorical_features: Any = "from_dtype",
         scaling: str | None = "robust",
         metric: str = "auto",
         basis: str = "auto",
         width: Any = "auto",
         normalize: bool = False,
-        alpha: float | str = "auto",
+        alpha: Any = "auto",
         solver: str | None = "auto",
         learning_rate: float = 0.1,
         max_iter: int = 100,
@@ -177,6 +193,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
         self.linkage = linkage
         self.clusterer = clusterer
         self.centers = centers
+        self.categorical_features = categorical_features
         self.scaling = scaling
         self.metric = metric
         self.basis = basis
@@ -193,94 +210,84 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _recipe(self, inputs: InputMap) -> Recipe:
-        values = {name: _unless_auto(getattr(self, name, False)) for name in Recipe._fields}
-        values |= {"metric": self.metric, "solver": self.solver}
-        if values["per_class"] is None:
-            values["per_class"] = self.clusterer is None
-        if self.centers is not None:
-            centers = dense(check_array(self.centers, accept_sparse=True, input_name="centers"))
-            if centers.shape[1] != inputs.columns.n_features:
-                raise ValueError(
-                    f"centers has {centers.shape[1]} columns, not {inputs.columns.n_features}."
-                )
-            values |= {"centers": inputs.to_internal(centers), "n_centers": len(centers)}
-        if not isinstance(self.width, str):
-            widths = values["width"] = np.asarray(self.width, float)
-            if widths.ndim > 1 or not ((widths > 0) & (widths < np.inf)).all():
-                raise ValueError(f"width must hold positive, finite numbers: {self.width}.")
-        return Recipe(**values)
+    @property
+    def coef_(self) -> Array:
+        """Absent, since scikit-learn's selectors would read it as weights of the columns."""
+        raise AttributeError("The weights of a network's units are in output_weights_.")
 
-    def _source(
+    def _read(
         self, old: NetworkModel | None, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[InputMap, Source]:
+    ) -> tuple[TableMap, Source]:
+        """Check the parameters, and return the input map and the weighted rows."""
         self._check_parameters()
         require_targets(self, y)
+        named, workers = self.categorical_features, self._workers
         if old is None:
-            inputs, source = InputMap.fit(X, type(self).__name__, self._workers)
+            inputs, source = TableMap.fit_table(
+                X, named, sample_weight, type(self).__name__, workers
+            )
         else:
-            inputs, source = old.inputs, old.inputs.source(X, self._workers)
+            inputs, source = old.inputs.extended(X, named, workers)
         weights = check_weights(sample_weight, source.n_rows, lazy=not source.is_local)
         return inputs, source.replace(weights=weights)
 
-    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
-        """Return the source under class weights, its targets, and how to undo both."""
+    def _plan(self, inputs: TableMap) -> Plan:
+        centers = None
+        if self.centers is not None:
+            try:
+                centers = inputs.unnamed.cells(self.centers, self._workers)
+            except ValueError as error:
+                raise ValueError(f"centers must be written like the rows of X: {error}") from error
+        return make_plan(dict(vars(self)), centers)
+
+    def _task(
+        self, source: Source, classes: Any, *, weigh_classes: bool
+    ) -> tuple[Task, Source, Undo]:
+        """Return the task, the source under class weights, and the way back from its sample."""
         raise NotImplementedError
 
-    def _stream(self, past: Block | None, batch: Source, classes: Any, n_units: int) -> Block:
+    def _with_past(self, past: Block | None, batch: Source, classes: Any, plan: Plan) -> Block:
         """Return the rows kept from before, and those of `batch`, a sample if it is large."""
         if not self.stream_memory or (past and not len(past.weights)):
             raise ValueError("partial_fit needs stream_memory above 0, from the first fit on.")
-        batch, targets, undo = self._weigh(batch, classes, False)
-        rows = undo(sample_rows(batch, targets, n_units, self._workers).block)
+        task, batch, undo = self._task(batch, classes, weigh_classes=False)
+        rows = undo(sample_rows(batch, task, plan, self._workers).block)
         if past is None:
             return rows
         return join([past._replace(weights=past.weights * self.forgetting_factor), rows])
 
     def _learn(
         self,
-        inputs: InputMap,
+        inputs: TableMap,
         source: Source,
-        past: Block | None,
+        *,
         is_stream: bool,
+        past: Block | None,
         classes: Array | None = None,
         is_flat: bool = False,
     ) -> Self:
-        recipe, workers = self._recipe(inputs), self._workers
-        n_units = recipe.n_centers or recipe.max_centers
-        stream = self._stream(past, source, classes, n_units) if is_stream else None
-        source, targets, undo = self._weigh(Source.of(stream) if stream else source, classes, True)
-        sample = sample_rows(source, targets, n_units, workers)
-        if min(n_units, sample.n_distinct) > _MAX_UNITS:
-            raise ValueError(f"A network can have at most {_MAX_UNITS:,} units. Ask for fewer.")
+        plan, workers = self._plan(inputs), self._workers
+        stream = self._with_past(past, source, classes, plan) if is_stream else None
+        task, source, undo = self._task(
+            Source.of(stream) if stream else source, classes, weigh_classes=True
+        )
+        sample = sample_rows(source, task, plan, workers)
         with serial_blas():
-            options = recipe.scaling, recipe.metric, inputs.scale
-            examples = prepare_examples(source, sample, targets, *options, workers)
-            network = Trainer(examples, recipe, workers).train()
-        space, units = network.space, network.units
-        size = min(self.stream_memory, max(2 * len(units.centers), _MIN_KEPT_ROWS))
+            network = train(source, sample, inputs, task, plan, workers)
+        size = min(self.stream_memory, max(2 * network.layer.n_units, _MIN_KEPT_ROWS))
         kept = thin(stream, self.stream_memory) if stream else thin(undo(sample.block), size)
         self._model = NetworkModel(
             inputs=inputs,
-            offset=space.offset,
-            scale=space.scale,
-            limit=space.limit,
-            metric=space.metric,
-            centers=units.centers,
-            widths=units.widths,
-            basis=units.basis,
-            normalize=units.normalize,
-            alpha=float(network.alpha),
-            coef=network.coef.T.copy(),
-            intercept=network.intercept,
-            logit_coef=network.logits[0].T.copy() if network.logits else None,
-            logit_intercept=network.logits[1] if network.logits else None,
+            space=network.space,
+            layer=network.layer,
+            alpha=network.alpha if np.ptp(network.alpha) else float(network.alpha[0]),
             loss_curve=np.array(network.loss_curve),
+            kept=KeptRows(
+                cells=kept.X, weights=kept.weights, codes=kept.codes, targets=kept.targets
+            ),
             classes=classes,
             is_flat=is_flat,
-            kept_rows=kept.X,
-            kept_weights=kept.weights,
-            kept_targets=kept.targets if classes is None else kept.codes,
+            **network.outputs._asdict(),
         )
         return self
 
@@ -289,12 +296,8 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
             state["_model"] = from_format_1(state, type(self).__name__)
         return state
 
-    def _forward(self, model: NetworkModel, X: Any, head: Head | None) -> Array:
-        workers = self._workers
-        return forward(*model.inputs.queries(X, workers), model.space, model.layer, head, workers)
-
     @row_wise
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Matrix:
         """Return the hidden units' activations.
 
         Parameters
@@ -305,6 +308,13 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
         Returns
         -------
         activations : ndarray of shape (n_samples, `n_centers_`)
-            Values from 0 to 1, in float64.
+            Values from 0 to 1, in float64. A network with regions returns a CSR array, since
+            each row reaches few of its units.
         """
-        return self._forward(self._fitted(), X, None)
+        model = self._fitted()
+        return model.apply(model.layer.activations, X, self._workers)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags

@@ -12,10 +12,10 @@ from .._core.estimator import FittedAttribute, row_wise
 from .._core.labels import as_labels, class_weights, encode, extend_classes, require_length
 from .._core.source import Source
 from .._core.validation import is_dask
-from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
-from ._examples import Targets
+from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet, Undo
 from ._model import NetworkModel
 from ._reservoir import with_class_codes
+from ._tasks import Classification, Task
 from ._units import softmax
 
 
@@ -26,9 +26,9 @@ def _class_totals(block: Block, n_classes: int) -> Array:
 class RBFNetClassifier(ClassifierMixin, RBFNet):
     __doc__ = f"""Classify with a radial basis function network that tunes itself.
 
-    Units sit at cluster centres, and their output weights are solved by least squares.
-    Scaling, metric, basis, width and ridge are chosen from the training rows, unless they
-    are given. No step is random.
+    It takes raw tables, with text, dates and missing cells. By default a unit sits at every
+    row, and the network learns from the rows how much each column counts, how wide the units
+    are, and how noisy the labels are. No step depends on a seed.
 
     Parameters
     ----------
@@ -74,16 +74,17 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         self,
         n_centers: int | str = "auto",
         *,
-        max_centers: int = 4000,
+        max_centers: int = 1_000_000,
         linkage: str = "ward",
         clusterer: Any = None,
         centers: Any = None,
+        categorical_features: Any = "from_dtype",
         scaling: str | None = "robust",
         metric: str = "auto",
         basis: str = "auto",
         width: Any = "auto",
         normalize: bool = False,
-        alpha: float | str = "auto",
+        alpha: Any = "auto",
         solver: str | None = "auto",
         learning_rate: float = 0.1,
         max_iter: int = 100,
@@ -103,6 +104,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
             linkage=linkage,
             clusterer=clusterer,
             centers=centers,
+            categorical_features=categorical_features,
             scaling=scaling,
             metric=metric,
             basis=basis,
@@ -124,13 +126,13 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         self.class_weight = class_weight
 
     @classmethod
-    def from_report(cls, n_centers: int = 10, **params: Any) -> Self:
-        """Return the estimator set to the report's recipe.
+    def from_report(cls, n_centers: int | None = None, **params: Any) -> Self:
+        """Return the estimator set to the recipe of :doc:`the report <report>`.
 
         Parameters
         ----------
-        n_centers : int, default=10
-            Number of units.
+        n_centers : int, default=None
+            Number of units. None is 10, or as many as `centers` or a `clusterer` give.
         **params : dict
             Parameters to set otherwise.
 
@@ -151,14 +153,16 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
             "max_iter": 300,
             "use_priors": False,
         }
-        return cls(n_centers, **recipe | params)
+        is_placed = any(params.get(name) is not None for name in ("centers", "clusterer"))
+        default = "auto" if is_placed else 10
+        return cls(default if n_centers is None else n_centers, **recipe | params)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train the network.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Training rows, at any scale.
         y : array-like of shape (n_samples,)
             Class labels.
@@ -177,7 +181,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             More training rows.
         y : array-like of shape (n_samples,)
             Their labels.
@@ -196,8 +200,8 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
     def _fit(
         self, old: NetworkModel | None, X: Any, y: Any, weights: Any, declared: Any, is_stream: bool
     ) -> Self:
-        inputs, source = self._source(old, X, y, weights)
-        known, past = (old.classes, old.kept()) if old else (None, None)
+        inputs, source = self._read(old, X, y, weights)
+        known, past = (old.classes, old.kept.block()) if old else (None, None)
         if is_dask(y) and not source.is_local:
             from .._core.dask import distinct_labels, map_labels
 
@@ -210,15 +214,19 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         if past and known is not None:
             past = past._replace(codes=classes.searchsorted(known)[past.codes])
         require_length(codes, source.n_rows)
-        return self._learn(inputs, source.replace(codes=codes), past, is_stream, classes)
+        return self._learn(
+            inputs, source.replace(codes=codes), is_stream=is_stream, past=past, classes=classes
+        )
 
-    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
+    def _task(
+        self, source: Source, classes: Any, *, weigh_classes: bool
+    ) -> tuple[Task, Source, Undo]:
         totals = source.reduce(_class_totals, np.add, len(classes))
-        factors = class_weights(self.class_weight if by_class else None, classes, totals)
+        factors = class_weights(self.class_weight if weigh_classes else None, classes, totals)
         if (factors != 1).any():
             source = source.weighted_by_class(factors)
-        undo = functools.partial(with_class_codes, class_factors=factors)
-        return source, Targets(np.arange(len(totals)), totals * factors), undo
+        task = Classification(class_totals=totals * factors, use_priors=bool(self.use_priors))
+        return task, source, functools.partial(with_class_codes, class_factors=factors)
 
     @row_wise
     def predict(self, X: Any) -> Array:
@@ -226,7 +234,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Rows to classify.
 
         Returns
@@ -236,7 +244,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
         """
         model = self._fitted()
         assert model.classes is not None
-        return model.classes[softmax(self._forward(model, X, model.logits)).argmax(axis=1)]
+        return model.classes[softmax(model.apply(model.logits, X, self._workers)).argmax(axis=1)]
 
     @row_wise
     def predict_proba(self, X: Any) -> Array:
@@ -244,7 +252,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Rows to classify.
 
         Returns
@@ -253,7 +261,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
             Probabilities, in the order of `classes_`.
         """
         model = self._fitted()
-        return softmax(self._forward(model, X, model.logits))
+        return softmax(model.apply(model.logits, X, self._workers))
 
     @row_wise
     def decision_function(self, X: Any) -> Array:
@@ -261,7 +269,7 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Rows to classify.
 
         Returns
@@ -270,16 +278,16 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
             For two classes, the log odds of the second.
         """
         model = self._fitted()
-        logits = self._forward(model, X, model.logits)
+        logits = model.apply(model.logits, X, self._workers)
         return logits[:, 1] - logits[:, 0] if logits.shape[1] == 2 else logits
 
     @row_wise
     def predict_outputs(self, X: Any) -> Array:
-        """Return the raw outputs, from which the report's SSE is computed.
+        """Return the raw outputs, from which :doc:`the report's <report>` SSE is computed.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Rows to classify.
 
         Returns
@@ -288,4 +296,4 @@ class RBFNetClassifier(ClassifierMixin, RBFNet):
             The least-squares fit to one-hot targets.
         """
         model = self._fitted()
-        return self._forward(model, X, model.head)
+        return model.apply(model.outputs, X, self._workers)

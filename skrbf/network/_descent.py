@@ -2,24 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from .._core.block import Array, Block
-from .._core.pairwise import Pairwise
-from .._core.threads import Workers
-from .._kernels.pairwise import DISTANCE, SQUARED_DISTANCE
-from ._units import Units, chunks, softmax
+from .._core.chunks import CACHE_ITEMS, row_chunks
+from .._core.linalg import map_with_blas
+from .._core.threads import SERIAL, Workers
+from ._units import LOWEST_EXPONENT, Radial, Units, softmax, typical_distance
 
 # Takes outputs and targets. Returns each row's loss, and its derivative by the outputs.
 RowLoss = Callable[[Array, Array], tuple[Array, Array]]
 
-_CHUNK_ITEMS = 2**17
-_CENTER_PULL = 10.0  # the price of moving a centre by a typical distance, in rows' losses
-_COEF_UNIT = 10.0  # weights move this much farther than centres, so L-BFGS sees them scaled
-_START_SHARES = 1, 0.3, 0.1, 0.03, 0
+_CENTER_PULL = 50.0  # the price of moving a centre by a typical distance, in rows' losses
+_COEF_SCALE = 10.0  # weights move this much farther than centres, so L-BFGS sees them scaled
 _PATIENCE = 10
 _HELD_OUT_SHARE = 0.2
 
@@ -40,38 +38,63 @@ class LogLoss:
 
 class Gradient(NamedTuple):
     loss: float
-    centers: Array
-    log_widths: Array
-    coef: Array
+    centers: Array  # (n_units, n_smooth)
+    log_widths: Array  # (n_units,)
+    coef: Array  # (n_units, n_outputs)
 
 
-def loss_and_gradient(rows: Block, units: Units, coef: Array, row_loss: RowLoss) -> Gradient:
-    """Return the rows' weighted total loss, and its gradient."""
-    is_gaussian, rates = units.basis == "gaussian", units.rates
-    exponent_of = Pairwise(units.centers, SQUARED_DISTANCE if is_gaussian else DISTANCE, rates)
-    totals: Any = None
-    for part in chunks(rows.table.n_rows, len(coef), _CHUNK_ITEMS):
-        chunk = rows if part.stop >= rows.table.n_rows and not part.start else rows.take(part)
-        exponents = exponent_of(chunk.table)
-        # The floors keep subnormals and infinities out of the products.
-        np.maximum(exponents, -1e300 if units.normalize else -100.0, out=exponents)
-        hidden = softmax(exponents) if units.normalize else np.exp(exponents)
-        losses, by_output = row_loss(hidden @ coef, chunk.targets)
-        by_output *= chunk.weights[:, None]
+def loss_and_gradient(
+    rows: Block, units: Units, coef: Array, row_loss: RowLoss, workers: Workers = SERIAL
+) -> Gradient:
+    """Return the rows' weighted total loss, and its gradient. Only smooth coordinates can move."""
+    squares_to, (square_rates, root_rates) = Radial(units.centers, units.caps), units.rates
+    n_smooth, has_root = squares_to.n_smooth, root_rates.any()
+
+    def of_chunk(part: slice) -> Gradient:
+        X, weights = rows.X[part], rows.weights[part]
+        squares = squares_to(X)
+        exponents = squares * square_rates
+        by_square, by_log_width = square_rates, -2 * exponents  # the exponents' slopes
+        if has_root:  # the cusp at a centre has no slope
+            roots = np.sqrt(squares)
+            by_square = by_square + root_rates / np.where(
+                roots > 1e-9 * units.widths, 2 * roots, np.inf
+            )
+            roots *= root_rates
+            exponents += roots
+            by_log_width -= roots
+        hidden = (
+            softmax(exponents)
+            if units.normalize
+            else np.exp(np.maximum(exponents, LOWEST_EXPONENT))
+        )
+        losses, by_output = row_loss(hidden @ coef, rows.targets[part])
+        by_output *= weights[:, None]
         by_exponent = by_output @ coef.T
         if units.normalize:
             by_exponent -= np.einsum("ij,ij->i", by_exponent, hidden)[:, None]
         by_exponent *= hidden
-        ones = np.ones(len(hidden))  # products add up short rows faster than `sum` does
-        by_log_width = -(1 + is_gaussian) * (ones @ (by_exponent * exponents))
-        pulls = by_exponent
-        if not is_gaussian:  # the cusp at a centre has no gradient
-            pulls /= np.where(exponents < -1e-9, -exponents, np.inf)
-        by_center = pulls.T @ chunk.X - (ones @ pulls)[:, None] * units.centers
-        by_center *= (-2 * rates if is_gaussian else rates**2)[:, None]
-        terms = losses @ chunk.weights, by_center, by_log_width, hidden.T @ by_output
-        totals = terms if totals is None else [a + b for a, b in zip(totals, terms, strict=True)]
-    return Gradient(*totals)
+        pulls = by_exponent * by_square
+        totals = np.ones(len(pulls)) @ pulls  # products add up short rows faster than `sum` does
+        smooth = X if n_smooth == X.shape[1] else X[:, :n_smooth]
+        by_center = 2 * (totals[:, None] * units.centers[:, :n_smooth] - pulls.T @ smooth)
+        return Gradient(
+            loss=float(losses @ weights),
+            centers=by_center,
+            log_widths=np.einsum("ij,ij->j", by_exponent, by_log_width),
+            coef=hidden.T @ by_output,
+        )
+
+    parts = map_with_blas(
+        workers, of_chunk, row_chunks(len(rows.weights), len(coef), CACHE_ITEMS // 8)
+    )
+    return parts[0] if len(parts) == 1 else Gradient._make(map(sum, zip(*parts, strict=True)))
+
+
+def _moved(units: Units, shifts: Array, widths: Array) -> Units:
+    centers = units.centers.copy()
+    centers[:, : shifts.shape[1]] += shifts
+    return units.replace(centers=centers, widths=widths)
 
 
 def gradient_descent(
@@ -88,16 +111,14 @@ def gradient_descent(
     A step that would raise the error is halved, for good. The curve holds the SSE.
     """
     rows = rows._replace(weights=rows.weights / rows.weights.sum())
-    here, curve = loss_and_gradient(rows, units, coef, half_squared_error), []
+    here, curve = loss_and_gradient(rows, units, coef, half_squared_error, workers), []
     with np.errstate(all="ignore"):
         for _ in workers.progress(range(max_iter), "Descending"):
             while step > 0 and 2 * here.loss > goal:
-                moved = units._replace(
-                    centers=units.centers - step * here.centers,
-                    widths=units.widths - step * here.log_widths / units.widths,
-                )
+                widths = units.widths - step * here.log_widths / units.widths
+                moved = _moved(units, -step * here.centers, widths)
                 moved_coef = coef - step * here.coef
-                there = loss_and_gradient(rows, moved, moved_coef, half_squared_error)
+                there = loss_and_gradient(rows, moved, moved_coef, half_squared_error, workers)
                 if there.loss <= here.loss and moved.widths.min() > 0:
                     units, coef, here = moved, moved_coef, there
                     break
@@ -112,8 +133,6 @@ class Refinement(NamedTuple):
     """What L-BFGS minimises, and when it stops."""
 
     row_loss: RowLoss
-    decay: float  # the price of squared output weights
-    radius: float  # the typical distance between rows
     max_iter: int
     goal: float
     early_stopping: bool
@@ -126,27 +145,29 @@ def lbfgs(
     n_held = int(_HELD_OUT_SHARE * rows.table.n_rows) if plan.early_stopping else 0
     held_out, rows = rows.take(slice(n_held)), rows.take(slice(n_held, None))
     total, is_squared = rows.weights.sum(), plan.row_loss is half_squared_error
-    ends = np.cumsum([units.centers.size, len(coef)])
-    prices = np.repeat(
-        [_CENTER_PULL, 1, plan.decay * _COEF_UNIT**2], [ends[0], len(coef), coef.size]
-    )
+    n_units, radius = len(coef), typical_distance(rows, units.caps)
+    ends = np.cumsum([n_units * (units.centers.shape[1] - len(units.caps)), n_units])
+    prices = np.repeat([_CENTER_PULL, 1, _COEF_SCALE**2], [ends[0], n_units, coef.size])
     curve: list[float] = []
     best, best_loss, n_best, latest = None, np.inf, 0, 0.0
 
     def unpack(point: Array) -> tuple[Units, Array]:
-        shifts, log_ratios, weights = np.split(point, ends)
-        moved = units._replace(
-            centers=units.centers + plan.radius * shifts.reshape(units.centers.shape),
-            widths=units.widths * np.exp(log_ratios.clip(-30, 30)),
-        )
-        return moved, _COEF_UNIT * weights.reshape(coef.shape)
+        shifts, log_ratios, changes = np.split(point, ends)
+        widths = units.widths * np.exp(log_ratios.clip(-30, 30))
+        moved = _moved(units, radius * shifts.reshape(n_units, -1), widths)
+        return moved, coef + _COEF_SCALE * changes.reshape(coef.shape)
 
     def objective(point: Array) -> tuple[float, Array]:
         nonlocal latest
-        loss, *parts = loss_and_gradient(rows, *unpack(point), plan.row_loss)
+        gradient = loss_and_gradient(rows, *unpack(point), plan.row_loss, workers)
+        loss = gradient.loss
         latest = (1 + is_squared) * loss / total
         slope = np.concatenate(
-            [plan.radius * parts[0].ravel(), parts[1], _COEF_UNIT * parts[2].ravel()]
+            [
+                radius * gradient.centers.ravel(),
+                gradient.log_widths,
+                _COEF_SCALE * gradient.coef.ravel(),
+            ]
         )
         if is_squared:  # the Gaussian likelihood, at the noise level of the current fit
             loss, slope = total / 2 * np.log(latest + 1e-6), slope / (latest + 1e-6)
@@ -168,9 +189,7 @@ def lbfgs(
         if latest <= plan.goal or len(curve) - n_best >= _PATIENCE:
             raise StopIteration
 
-    start = np.concatenate([np.zeros(ends[1]), coef.ravel() / _COEF_UNIT])
-    # Overlapping units can have huge least-squares weights, which take long to shrink.
-    start = min((share * start for share in _START_SHARES), key=lambda point: objective(point)[0])
+    start = np.zeros(len(prices))
     options = {"maxiter": plan.max_iter}
     minimize(objective, start, jac=True, method="L-BFGS-B", callback=watch, options=options)
     return *unpack(start if best is None else best), curve[:n_best] or [latest]

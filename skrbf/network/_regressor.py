@@ -6,14 +6,13 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
-from .._core.block import Array
 from .._core.estimator import row_wise
 from .._core.labels import require_length
 from .._core.source import Source
 from .._core.validation import is_dask
-from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet
-from ._examples import Targets
+from ._base import SHARED_ATTRIBUTES, SHARED_PARAMETERS, RBFNet, Undo
 from ._model import NetworkModel
+from ._tasks import Regression, Task
 
 
 class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
@@ -44,7 +43,7 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Training rows, at any scale.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Targets.
@@ -63,7 +62,7 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             More training rows.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
@@ -78,7 +77,7 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         return self._fit(self._model, X, y, sample_weight, is_stream=True)
 
     def _fit(self, old: NetworkModel | None, X: Any, y: Any, weights: Any, is_stream: bool) -> Self:
-        inputs, source = self._source(old, X, y, weights)
+        inputs, source = self._read(old, X, y, weights)
         if is_dask(y) and not source.is_local:
             from .._core.dask import by_rows
 
@@ -91,26 +90,40 @@ class RBFNetRegressor(RegressorMixin, MultiOutputMixin, RBFNet):
         if old and columns.shape[1] != len(old.coef):
             raise ValueError(f"y has {columns.shape[1]} outputs, but it had {len(old.coef)}.")
         require_length(columns, source.n_rows)
-        past, is_flat = (old.kept(), old.is_flat) if old else (None, y.ndim == 1)
-        return self._learn(inputs, source.replace(targets=columns), past, is_stream, None, is_flat)
+        past, is_flat = (old.kept.block(), old.is_flat) if old else (None, y.ndim == 1)
+        return self._learn(
+            inputs, source.replace(targets=columns), is_stream=is_stream, past=past, is_flat=is_flat
+        )
 
-    def _weigh(self, source: Source, classes: Any, by_class: bool) -> tuple[Source, Targets, Any]:
-        return source, Targets(), lambda block: block
+    def _task(
+        self, source: Source, classes: Any, *, weigh_classes: bool
+    ) -> tuple[Task, Source, Undo]:
+        return Regression(), source, lambda block: block
 
     @row_wise
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the targets.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
+        X : {dataframe, array-like, sparse matrix, Dask array} of shape (n_samples, n_features)
             Rows to predict for.
+        return_std : bool, default=False
+            Also return the spread of a new observation. Not for Dask arrays.
 
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             The network's outputs.
+        std : ndarray of the same shape
+            About 90% of new targets lie within ``1.645 * std`` of `y`. Only if `return_std`.
         """
         model = self._fitted()
-        outputs = self._forward(model, X, model.head)
-        return outputs[:, 0] if model.is_flat else outputs
+        outputs = model.apply(
+            model.outputs_and_spreads if return_std else model.outputs, X, self._workers
+        )
+        results = [
+            part[:, 0] if model.is_flat else part
+            for part in np.hsplit(outputs, 1 + bool(return_std))
+        ]
+        return tuple(results) if return_std else results[0]

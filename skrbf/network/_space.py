@@ -1,101 +1,117 @@
-"""The space in which units live: columns centred, scaled, and perhaps mixed."""
+"""The space in which units live, and the map from cells into it."""
 
-from typing import Any
+import functools
 
 import numpy as np
 from scipy import sparse
 
-from .._core.block import Array, Block, Matrix, as_matrix, as_table, dense
+from .._core.block import Array, Matrix, as_matrix, as_table, dense
+from .._core.chunks import KEPT_ITEMS
 from .._core.pairwise import Pairwise
-from .._core.sample import Sample
+from .._core.record import Record, floats, integers
 from .._kernels.pairwise import PRODUCT
+from ._warps import Warp
 
-_STATISTICS_ITEMS = 2**23
-_WIDE = 256  # this many columns are usually pixels, words or embeddings
-_ROBUST_LIMIT = 1e6  # sentinels end up here: far from all rows, yet harmless in sums
+WIDE = 2048  # more numeric columns than this are words or pixels: they stay sparse, and unwarped
+UNCAPPED = 1e30
+LEVEL_GAP = 2.0**60  # between the coordinates of two levels: above any cap
+
+_MISSING_CODE = -2.0  # a level of its own. The reader gives unseen levels -1
 
 
-class Space:
-    """Maps a row to ``clip((x - offset) * scale, limit) @ metric``, in any batch alike.
+class Space(Record):
+    """Maps a row of cells to its coordinates, in any batch alike. They are, in order:
 
-    `metric` is a symmetric matrix, or a vector that stands for a diagonal one.
+    - *smooth* ones, ``warp((x - offset) * scale) @ metric``, where a missing cell is the offset;
+    - the ranks of some of those columns;
+    - one for each category, and one for each numeric column that had missing cells.
+
+    All but the first kind are *capped*: see `_kernels/units.py`.
     """
 
-    def __init__(self, offset: Array, scale: Array, limit: float, metric: Array) -> None:
-        self.offset, self.scale, self.limit, self.metric = offset, scale, limit, metric
-        self._mix = Pairwise(metric, PRODUCT) if metric.ndim == 2 else None
+    offset: Array = floats("n_features")  # for a column that is left out, its usual value
+    columns: Array = integers("n_smooth")  # the numeric columns that vary
+    scale: Array = floats("n_smooth")
+    limit: float  # on the scaled values' magnitude
+    warp: Warp | None
+    metric: Array  # (n_smooth, n_smooth) symmetric, or (n_smooth,) for a diagonal one
+    ranked: Array = integers("n_ranked")  # positions in `columns`
+    categories: Array = integers("n_categories")  # columns
+    flagged: Array = integers("n_flagged")  # columns
+    level_factor: float  # from a cell's code to its coordinate
+    caps: Array = floats("n_capped")
 
-    def __reduce__(self) -> Any:  # packed panels are not worth sending to a worker
-        return Space, (self.offset, self.scale, self.limit, self.metric)
+    @functools.cached_property
+    def _mix(self) -> Pairwise | None:
+        return Pairwise(self.metric, PRODUCT) if self.metric.ndim == 2 else None
 
-    def with_metric(self, metric: Array) -> "Space":
-        return Space(self.offset, self.scale, self.limit, metric)
+    @functools.cached_property
+    def _used(self) -> Array | slice:
+        return slice(None) if len(self.columns) == len(self.offset) else self.columns
 
-    def _place(self, values: Array, columns: Any) -> Array:
-        values = values * self.scale[columns]
-        np.minimum(np.maximum(values, -self.limit, out=values), self.limit, out=values)
-        if self._mix is None:
-            values *= self.metric[columns]
+    def _scaled(self, centred: Array, scale: Array) -> Array:
+        with np.errstate(over="ignore"):
+            values = centred * scale
+        limit = min(self.limit, 1e150)  # squares stay finite
+        np.minimum(np.maximum(values, -limit, out=values), limit, out=values)
+        np.copyto(values, 0.0, where=np.isnan(values))
         return values
 
-    def transform(self, X: Matrix) -> Matrix:
-        # Narrow sparse rows go the dense way, which gives them the very same result.
-        if isinstance(X, np.ndarray) or self._mix or X.shape[1] < _WIDE:
-            X = X if isinstance(X, np.ndarray) else X.toarray()
-            rows = self._place(X - self.offset, slice(None))
-            return self._mix(as_table(rows)) if self._mix else rows
-        # The offsets are medians, so they are zero wherever a column is mostly zero.
-        X = X - sparse.csr_array(self.offset[None])[np.zeros(X.shape[0], int)]
-        X.data = self._place(X.data, X.indices)
-        return as_matrix(X)
+    def __call__(self, X: Matrix) -> Matrix:
+        """Return the coordinates of some rows. Wide sparse rows stay sparse."""
+        numbers, offset = X[:, self._used], self.offset[self._used]
+        if sparse.issparse(X) and len(offset) > WIDE and self._mix is None:
+            # The offsets are medians, so they are zero wherever a column is mostly zero.
+            numbers = numbers - sparse.csr_array(offset[None])[np.zeros(X.shape[0], int)]
+            numbers.data = self._scaled(numbers.data, self.scale[numbers.indices])
+            numbers.data *= self.metric[numbers.indices]
+            if not len(self.caps):
+                return as_matrix(numbers)
+            parts = [numbers.toarray()]
+        else:
+            smooth = self._scaled(dense(numbers) - offset, self.scale)
+            smooth, ranks = self.warp(smooth) if self.warp else (smooth, smooth)
+            smooth = self._mix(as_table(smooth)) if self._mix else smooth * self.metric
+            if not len(self.caps):
+                return smooth
+            parts = [smooth, ranks[:, self.ranked]]
+        codes = dense(X[:, self.categories]) * self.level_factor
+        np.copyto(codes, _MISSING_CODE * LEVEL_GAP, where=np.isnan(codes))
+        return np.concatenate([*parts, codes, np.isnan(dense(X[:, self.flagged])) * LEVEL_GAP], 1)
 
-    def transform_block(self, block: Block) -> Block:
-        return Block.of(self.transform(block.X), block.weights, targets=block.targets)
+    def inverse(self, points: Matrix) -> Matrix:
+        """Return the cells at some points. Many wide sparse points stay sparse."""
+        n_points, n_features = points.shape[0], len(self.offset)
+        if sparse.issparse(points) and n_points * n_features > KEPT_ITEMS:
+            values = points.data / (self.metric * self.scale)[points.indices]
+            fields = values, self.columns[points.indices], points.indptr
+            offsets = sparse.csr_array(self.offset[None])[np.zeros(n_points, int)]
+            return sparse.csr_array(fields, (n_points, n_features)) + offsets
+        smooth, capped = np.split(dense(points), [len(self.columns)], axis=1)
+        codes, flags = np.split(capped[:, len(self.ranked) :], [len(self.categories)], axis=1)
+        smooth = np.linalg.solve(self.metric, smooth.T).T if self._mix else smooth / self.metric
+        scaled = self.warp.inverse(np.ascontiguousarray(smooth)) if self.warp else smooth
+        cells = np.tile(self.offset, (n_points, 1))
+        cells[:, self.columns] += scaled / self.scale
+        is_missing = codes == _MISSING_CODE * LEVEL_GAP
+        cells[:, self.categories] = np.where(is_missing, np.nan, codes / self.level_factor)
+        cells[:, self.flagged] += np.where(flags > 0, np.nan, 0)
+        return cells
 
-    def inverse(self, points: Array) -> Array:
-        unmixed = np.linalg.solve(self.metric, points.T).T if self._mix else points / self.metric
-        return unmixed / self.scale + self.offset
+    def by_column(self, values: Array, filler: float) -> Array:
+        """Spread a vector or a matrix over all the input columns, from those in `columns`."""
+        result = np.full(len(self.offset), filler)
+        result = np.diag(result) if values.ndim == 2 else result
+        result[np.ix_(*[self.columns] * values.ndim)] = values
+        return result
 
-
-def _robust_spreads(ordered: Array, span: Array) -> list[Array]:
-    """Return a winsorised deviation and a trimmed range of sorted columns."""
-
-    def bounds(tail: float) -> tuple[Array, Array]:
-        n_cut = max(int(tail * len(ordered)), 1) if len(ordered) > 10 else 0
-        return ordered[n_cut], ordered[-1 - n_cut]
-
-    low, high = bounds(0.01)
-    deviation = np.where(high > low, (ordered.clip(low, high) - low).std(axis=0), span / 2)
-    low, high = bounds(0.001)
-    extent = np.where(high > low, high - low, span)
-    # Both come out the size of a deviation, so a given width means about the same in either.
-    ratios = deviation[extent > 0] / extent[extent > 0]
-    return [deviation, extent * (np.median(ratios) if len(ratios) else 1)]
-
-
-def _deviation(block: Block, offset: Array, span: Array) -> Array:
-    rows = Space(offset, 1 / span, np.inf, np.ones(len(span))).transform(block.X)
-    shares = block.weights / block.weights.sum()
-    return span * np.sqrt((shares @ (rows * rows) - (shares @ rows) ** 2).clip(0))
-
-
-def candidate_spaces(sample: Sample, head: Block, scaling: str | None, unit: float) -> list[Space]:
-    """Return the spaces that `scaling` allows. `unit` is what the rows were multiplied by."""
-    width = head.table.n_features
-    ordered = np.sort(dense(head.X[: _STATISTICS_ITEMS // width + 1]), axis=0)
-    offset, span = (ordered[len(ordered) // 2].copy(), sample.ranges[1] - sample.ranges[0])
-    filler = span.max() or 1.0  # for constant columns; it scales with the data
-
-    spreads, limit = [span], np.inf
-    if scaling == "robust":
-        spreads, limit = _robust_spreads(ordered, span), _ROBUST_LIMIT
-        if width >= _WIDE and span.any():
-            spreads.append(np.full(width, np.median(spreads[1][span > 0])))
-    elif scaling == "standard":
-        spreads = [_deviation(sample.block, offset, np.where(span > 0, span, filler))]
-    elif scaling is None:
-        spreads = [np.full(width, unit)]
-    return [
-        Space(offset, 1 / np.where(spread > 1e-300, spread, filler), limit, np.ones(width))
-        for spread in spreads
-    ]
+    def check(self) -> None:
+        n_smooth, n_capped = len(self.columns), len(self.caps)
+        if self.metric.shape not in ((n_smooth,), (n_smooth, n_smooth)):
+            raise ValueError(f"the metric has shape {self.metric.shape}")
+        if not np.isfinite(self.metric).all():
+            raise ValueError("the metric is not finite")
+        if n_capped != len(self.ranked) + len(self.categories) + len(self.flagged):
+            raise ValueError(f"there are {n_capped} caps")
+        if self.warp and len(self.warp.starts) != n_smooth + 1:
+            raise ValueError("the warp has other columns")

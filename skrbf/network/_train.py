@@ -1,232 +1,288 @@
-"""The stages of a fit, from rows to a network."""
+"""The stages of a fit: prepare the examples, learn the space, place, solve, and refine."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._core.block import Array, Block, dense
-from .._core.limits import serial_blas
+from .._core.chunks import KEPT_ITEMS, rows_within
+from .._core.sample import Sample, draw_sample
+from .._core.source import Source
 from .._core.threads import Workers
-from ._centers import class_members, place_centers, rule_widths
-from ._descent import LogLoss, Refinement, RowLoss, gradient_descent, half_squared_error, lbfgs
-from ._examples import Examples
-from ._lattice import Choice, search
-from ._losses import logit_weights, squared_loss
-from ._metric import START_ALPHA
-from ._repeats import memorising_alpha
-from ._solve import Problem, dot, kernel_ridge, pseudo_inverse, ridge
-from ._space import Space
-from ._units import HiddenLayer, Units
+from ._centers import place_centers, rule_widths
+from ._descent import Refinement, gradient_descent, lbfgs
+from ._examples import (
+    Examples,
+    arrange,
+    first_readings,
+    is_table_of_counts,
+    merge_readings,
+    split_counts,
+)
+from ._geometry import Shape
+from ._layer import Head, HiddenLayer
+from ._learn import learn_shape
+from ._likelihoods import Ridge
+from ._plan import Plan
+from ._reading import TableMap
+from ._regions import N_LANDMARKS, cut_regions
+from ._scaling import MAX_DETAILED, Scaling, coordinates, fit_scaling
+from ._sizing import resize
+from ._solvers import (
+    KernelSolver,
+    LowRankSolver,
+    PseudoInverseSolver,
+    RegionSolver,
+    RidgeSolver,
+    Solver,
+)
+from ._space import WIDE, Space
+from ._tasks import Outputs, Solvers, Task, Weights
+from ._units import Radial, Units
 
-SMALL_NETWORK = 128  # up to this many units are refined by L-BFGS
+MAX_UNITS = 20_000  # without regions: their Gram matrix takes 3 GB
 
-_SMALL_WIDTH = 0.5  # their starting width, in typical distances
-_LOCAL_WIDTH = 0.25
-_CLASSIFICATION_DECAY = 0.03
-_REGRESSION_DECAY = 1.0
-_SCORED_ROWS = 1000
-_DIRECT_SEARCH_ROWS = 2000
-_GRAM_OPERATIONS = 2e12  # rows times units squared: 10 to 25 seconds on two cores
-_MIN_AUTO_UNITS = 1000
-_CENTER_ITEMS = 2**25  # centres are dense, so very wide data gets fewer
-
-
-class Recipe(NamedTuple):
-    """The estimator's parameters, checked. None leaves a choice to the data."""
-
-    n_centers: int | None
-    max_centers: int
-    per_class: bool
-    linkage: str
-    clusterer: Any
-    centers: Array | None
-    scaling: str | None
-    metric: str
-    basis: str | None
-    width: Any
-    normalize: bool
-    alpha: float | None
-    solver: str | None
-    learning_rate: float
-    max_iter: int
-    error_goal: float
-    early_stopping: bool
-    use_priors: bool
+_EXACT_ROWS = 3000  # beyond this, regions are much faster and hardly less accurate
+_SHARED_UNITS = 512
+_REGION_ROWS = 2400
+_UNITS_PER_ROW = 5  # at most, as regions overlap and repeat the shared units
+_PLAIN_UNITS = 4000  # the automatic size of a network that cannot have regions
+_MIN_SAMPLE_ROWS = 40_000
+_ROWS_PER_UNIT = 100  # more rows would lower a fixed network's error by under 1%
+_ROWS_PER_CLASS = 8
+_REFINED_UNITS = 128  # L-BFGS gets `max_iter` steps up to this size, and fewer for more units
+_CURVE_ROWS = 256
 
 
 class Network(NamedTuple):
     space: Space
-    units: Units
-    alpha: float
-    coef: Array  # (n_units, n_outputs)
-    intercept: Array
-    logits: tuple[Array, Array] | None  # a classifier's calibrated weights and intercept
+    layer: HiddenLayer
+    outputs: Outputs
+    alpha: Array  # (n_outputs,)
     loss_curve: list[float]
 
 
-class Trainer:
-    """Places the units, chooses what the recipe leaves open, solves, and refines."""
+def sample_rows(source: Source, task: Task, plan: Plan, workers: Workers) -> Sample:
+    """Draw the rows to train on: as many as the units can use, and as memory allows."""
+    n_units = plan.n_centers or min(plan.max_centers, _PLAIN_UNITS)
+    size = min(_ROWS_PER_UNIT * n_units, plan.max_centers // (_UNITS_PER_ROW + 1))
+    size = max(
+        plan.max_centers // (_UNITS_PER_ROW + 1) if plan.allows_regions else size, _MIN_SAMPLE_ROWS
+    )
+    width = min(source.n_features, WIDE) if sparse.issparse(source.X) else source.n_features
+    size = min(size, max(rows_within(KEPT_ITEMS, width), 2 * n_units))
+    if task.class_totals is not None:
+        n_classes = len(task.class_totals)
+        size = min(size, rows_within(KEPT_ITEMS // 2, n_classes))
+        if size < min(source.n_rows, _ROWS_PER_CLASS * n_classes):
+            raise ValueError(
+                f"{n_classes:,} classes are too many: a network keeps a target for each row and "
+                f"class, and has room for {size:,} rows. Use KNNClassifier, or merge classes."
+            )
+    return draw_sample(source, size, workers, task.encode, task.class_totals)
 
-    def __init__(self, examples: Examples, recipe: Recipe, workers: Workers) -> None:
-        self.examples, self.recipe, self.workers = examples, recipe, workers
-        self.is_regression = examples.targets.codes is None
 
-    def _count_units(self) -> int:
-        if self.recipe.n_centers is not None:
-            return self.recipe.n_centers
-        affordable = max(math.sqrt(_GRAM_OPERATIONS / self.examples.n_distinct), _MIN_AUTO_UNITS)
-        storable = _CENTER_ITEMS // self.examples.rows.table.n_features + 1
-        return int(min(self.recipe.max_centers, affordable, storable))
+def _prepare(
+    sample: Sample,
+    rows: Block,
+    source: Source,
+    scaling: Scaling,
+    task: Task,
+    plan: Plan,
+    workers: Workers,
+) -> Examples:
+    if plan.learns and not plan.is_plain_least_squares:
+        if sample.is_complete and is_table_of_counts(rows):
+            return split_counts(rows, task.deviations(rows, source))
+        # Without the ranks, which would magnify the differences between readings.
+        n_ranked, space = len(scaling.space.ranked), scaling.space
+        space = space.replace(ranked=space.ranked[:0], caps=space.caps[n_ranked:])
+        points = coordinates(space, rows, workers)
+        rows = merge_readings(rows, first_readings(points, len(space.columns), workers))
+    return arrange(rows, task.chances(rows))
 
-    def _place(self) -> tuple[Array, bool]:
-        """Return the centres, and whether they are simply all the rows."""
-        recipe, rows, n_units = self.recipe, self.examples.rows, self._count_units()
-        if recipe.centers is not None:
-            return self.examples.space.transform(recipe.centers), False
-        n_rows = rows.table.n_rows
-        if recipe.clusterer is None and n_units >= n_rows:
-            return dense(rows.X), self.examples.is_complete
-        groups = class_members(rows) if recipe.per_class else []
-        if not groups or (recipe.clusterer is None and len(groups) > n_units):
-            groups = [np.arange(n_rows)]
-        elif n_units > SMALL_NETWORK and n_rows >= max(n_units, 2 * _SCORED_ROWS) + _SCORED_ROWS:
-            # Centres that have seen a row's label would flatter its leave-one-out output.
-            unseen = [group[group >= _SCORED_ROWS] for group in groups]
-            groups = [a if 2 * len(a) > len(b) else b for a, b in zip(unseen, groups, strict=True)]
-        method = recipe.linkage, recipe.clusterer
-        return place_centers(rows, groups, n_units, *method, self.workers), False
 
-    def _given_widths(self, centers: Array) -> Array | None:
-        width, examples = self.recipe.width, self.examples
-        if width is None:
-            return None
-        if isinstance(width, str):
-            return rule_widths(width, examples.rows, centers, examples.radius, self.workers)
-        if np.ndim(width) and len(width) != len(centers):
-            raise ValueError(f"width has {len(width)} values, but there are {len(centers)} units.")
-        return np.broadcast_to(width, len(centers)).astype(float)
+def _count_units(plan: Plan, n_rows: int, space: Space, is_sparse: bool) -> int | None:
+    """Return the number of centres, or None for all the rows in regions."""
+    # A few planes part most neighbours among many dense columns, whose regions would be huge too.
+    suits_regions = len(space.columns) <= MAX_DETAILED or (is_sparse and len(space.columns) > WIDE)
+    if (
+        plan.allows_regions
+        and suits_regions
+        and _EXACT_ROWS < n_rows <= plan.max_centers // _UNITS_PER_ROW
+    ):
+        return None
+    n_units = min(plan.n_centers or min(plan.max_centers, _PLAIN_UNITS), n_rows)
+    if n_units > MAX_UNITS:
+        raise ValueError(f"A network can have at most {MAX_UNITS:,} given units. Ask for fewer.")
+    return n_units
 
-    def _choose(self, centers: Array, solver: str | None) -> tuple[Units, float]:
-        """Return the units and the ridge."""
-        recipe, examples, given = self.recipe, self.examples, self._given_widths(centers)
-        n_units, n_rows = len(centers), examples.n_distinct
 
-        def units_for(choice: Choice, points: Array) -> Units:
-            widths = choice.width * examples.radius if given is None else given
-            return Units(points, np.resize(widths, len(points)), choice.basis, recipe.normalize)
+def _make_units(centers: Array, rows: Block, shape: Shape, plan: Plan, workers: Workers) -> Units:
+    n_units, widths = centers.shape[0], shape.width if plan.width is None else plan.width
+    if isinstance(widths, str):
+        widths = rule_widths(widths, rows, centers, shape.space.caps, workers)
+    elif np.ndim(widths) and np.size(widths) != n_units:
+        raise ValueError(f"width has {np.size(widths)} values, but there are {n_units} units.")
+    return Units(
+        centers=centers,
+        widths=np.broadcast_to(widths, n_units).astype(float),
+        caps=shape.space.caps,
+        basis=plan.basis,
+        cusp=shape.cusp,
+        normalize=plan.normalize,
+    )
 
-        start = Choice(recipe.basis or "gaussian", _SMALL_WIDTH, START_ALPHA)
-        if solver == "lbfgs" and n_units <= SMALL_NETWORK:  # it finds its own widths
-            return units_for(start, centers), start.alpha if recipe.alpha is None else recipe.alpha
 
-        # A large network behaves like a smaller one with a unit at each of its rows.
-        is_large = n_units > SMALL_NETWORK or n_units >= n_rows
-        by_proxy = is_large and units_for(start, centers).is_kernel
-        size = min(examples.search_size, 2 * n_units) if by_proxy else _DIRECT_SEARCH_ROWS
-        rows = examples.head.take(slice(-size, None))
-        points = dense(rows.X) if by_proxy else centers
+def _apply_alpha(ridge: Ridge, plan: Plan) -> Ridge:
+    """Let a given alpha replace the ridge, and scale that of the logits in proportion."""
+    if plan.alpha is not None:
+        if plan.alpha.ndim and (len(plan.alpha) != len(ridge.squares) or ridge.logistic):
+            raise ValueError(
+                f"alpha has {len(plan.alpha)} values: give one, or one for each target."
+            )
+        logistic = ridge.logistic and ridge.logistic * float(plan.alpha / ridge.squares[0])
+        ridge = Ridge(squares=np.broadcast_to(plan.alpha, len(ridge.squares)), logistic=logistic)
+    return ridge._replace(logistic=None) if plan.is_plain_least_squares else ridge
 
-        def loss(choice: Choice) -> float:
-            units = units_for(choice, points)
-            if by_proxy:
-                outputs = kernel_ridge(rows, units, choice.alpha, size, self.workers)[1]
-            else:
-                outputs = ridge(Problem.on(rows), units, choice.alpha, rows, self.workers)[1]
-            return examples.loss(outputs, rows)
 
-        bases = ["exponential", "gaussian"]
-        if by_proxy and 2 * n_units < n_rows:  # so few cannot imitate a cusp at every row
-            bases = ["gaussian"]
-        choice = search(
-            loss,
-            [recipe.basis] if recipe.basis else bases,
-            free_width=given is None,
-            alpha=recipe.alpha,
-            is_regression=self.is_regression,
+def _make_solvers(
+    examples: Examples, units: Units, in_regions: bool, workers: Workers
+) -> tuple[Solvers, HiddenLayer]:
+    """Return the solvers for a kernel at every row."""
+    points, layer = examples.rows.X, HiddenLayer(units=units, regions=None)
+    if points.shape[0] <= 2 * _SHARED_UNITS:
+        exact = KernelSolver(units, workers)
+        return Solvers(final=exact, draft=exact), layer
+    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), workers)
+    if not in_regions:
+        return Solvers(final=KernelSolver(units, workers), draft=draft), layer
+    to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
+    regions = cut_regions(to_landmarks, _REGION_ROWS, _SHARED_UNITS)
+    final = RegionSolver(draft, units, regions, len(examples.scored_weights))
+    return Solvers(final=final, draft=draft), layer.replace(regions=regions)
+
+
+def _solve_for_any_units(
+    task: Task, examples: Examples, units: Units, ridge: Ridge, workers: Workers
+) -> Weights:
+    solver: Solver = RidgeSolver(examples.rows.X, units, workers)
+    if not ridge.squares.all():
+        solver = PseudoInverseSolver(examples.rows.X, units, workers)
+        ridge = ridge._replace(squares=np.ones(len(ridge.squares)))
+    draft = solver
+    if ridge.logistic and units.is_kernel and len(units.widths) > 2 * _SHARED_UNITS:
+        few = units.take(slice(None, None, len(units.widths) // _SHARED_UNITS))
+        draft = LowRankSolver(examples.rows.X, few, workers)
+    return task.solve(Solvers(final=solver, draft=draft), examples, ridge)
+
+
+def _lbfgs_steps(plan: Plan, n_units: int, at_rows: bool) -> int:
+    if plan.solver == "lbfgs":
+        return plan.max_iter
+    is_ours = plan.clusters_itself and plan.width is None
+    if plan.solver != "auto" or at_rows or not is_ours:
+        return 0
+    # Each unit has less to gain among many, and a step costs more.
+    return int(plan.max_iter * min(_REFINED_UNITS / n_units, 1) ** 2)
+
+
+def _refine(
+    task: Task,
+    examples: Examples,
+    units: Units,
+    weights: Weights,
+    ridge: Ridge,
+    plan: Plan,
+    n_steps: int,
+    workers: Workers,
+) -> tuple[Units, Weights, list[float]]:
+    rows, units = examples.rows, units.replace(centers=dense(units.centers))
+    if plan.solver == "gd":
+        steps = plan.learning_rate, plan.max_iter, plan.error_goal
+        units, coef, curve = gradient_descent(rows, units, weights.coef, *steps, workers)
+        outputs = units(examples.scored.X, workers) @ coef
+        return units, task.with_descended(Weights(coef, outputs), examples.scored), curve
+    start, row_loss = task.refinable(weights)
+    goals = Refinement(
+        row_loss=row_loss,
+        max_iter=n_steps,
+        goal=plan.error_goal,
+        early_stopping=plan.early_stopping,
+    )
+    units, refined, curve = lbfgs(rows, units, start, goals, workers)
+    weights = _solve_for_any_units(task, examples, units, ridge._replace(logistic=None), workers)
+    return units, task.with_refined(weights, refined), curve
+
+
+def _squared_error(layer: HiddenLayer, coef: Array, rows: Block) -> float:
+    """Return the report's SSE, on a few of the rows."""
+    picked: Array | slice = slice(_CURVE_ROWS)
+    if layer.regions:  # one region's rows reach few other regions
+        picked = layer.regions.members[layer.spans[0]][-_CURVE_ROWS:]
+    rows = rows.take(picked)
+    errors = Head(layer, coef.T, np.zeros(coef.shape[1]))(rows.X) - rows.targets
+    return float(np.average((errors**2).sum(axis=1), weights=rows.weights))
+
+
+def train(
+    source: Source, sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Workers
+) -> Network:
+    """Return the network for a sample of `source`. Call this inside `serial_blas`."""
+    task, targets = task.fitted_to(sample.block, plan)
+    rows = sample.block._replace(targets=targets)
+    scaling = fit_scaling(rows, sample.ranges, inputs, plan, workers)
+    examples = _prepare(sample, rows, source, scaling, task, plan, workers)
+
+    n_units = _count_units(plan, examples.n_distinct, scaling.space, sparse.issparse(rows.X))
+    at_rows = plan.clusters_itself and n_units in (None, examples.n_distinct)
+    shape = Shape(space=scaling.space, width=1.0, cusp=0.0)
+    ridge = Ridge(squares=np.ones(targets.shape[1]), logistic=None)
+    if plan.learns:
+        shape, ridge = learn_shape(examples.rows, scaling, task, plan, workers)
+    examples = examples._replace(rows=coordinates(shape.space, examples.rows, workers))
+
+    distinct = examples.rows.take(slice(examples.n_distinct))
+    centers = (
+        distinct.X if at_rows else place_centers(distinct, n_units or 0, shape.space, plan, workers)
+    )
+    units = _make_units(centers, distinct, shape, plan, workers)
+    is_as_learned = (
+        plan.width is None
+        and units.is_kernel
+        and (at_rows or len(units.widths) > 2 * _SHARED_UNITS)
+    )
+    if plan.learns and not is_as_learned:
+        widen, stiffen = resize(
+            examples.rows, units, ridge.squares, workers, free_width=plan.width is None
         )
-        alpha = choice.alpha
-        if recipe.alpha is None and not self.is_regression:  # more rows need less ridge
-            alpha *= math.sqrt(rows.table.n_rows / n_rows)
-        return units_for(choice, centers), alpha
+        units = units.replace(widths=units.widths * widen)
+        ridge = ridge._replace(squares=ridge.squares * stiffen)
+    ridge = _apply_alpha(ridge, plan)
 
-    def _local_units(self, units: Units) -> Units:
-        """Return units that can follow each row, as far as the recipe allows."""
-        if self.recipe.width is not None:
-            return units
-        widths = np.full(len(units.widths), _LOCAL_WIDTH * self.examples.radius)
-        return units._replace(widths=widths, basis=self.recipe.basis or "exponential")
-
-    def _solve(self, units: Units, alpha: float, at_rows: bool) -> tuple[Array, Block, Array]:
-        """Return the weights, and some rows with their outputs, held out if possible."""
-        problem, rows, head = self.examples[:3]
-        scored = head.take(slice(_SCORED_ROWS))
-        if alpha == 0:
-            coef = pseudo_inverse(problem, units, self.workers)
-            return coef, scored, self._outputs(scored, units, coef)
-        if at_rows and units.is_kernel:
-            coef, outputs = kernel_ridge(rows, units, alpha, _SCORED_ROWS, self.workers)
-            return coef, rows.take(slice(-_SCORED_ROWS, None)), outputs
-        coef, outputs = ridge(problem, units, alpha, scored, self.workers)
-        return coef, scored, outputs
-
-    def _outputs(self, rows: Block, units: Units, coef: Array) -> Array:
-        return dot(HiddenLayer(units)(rows.table, self.workers), coef)
-
-    def _lbfgs(
-        self, units: Units, coef: Array, row_loss: RowLoss
-    ) -> tuple[Units, Array, list[float]]:
-        recipe = self.recipe
-        decay = _REGRESSION_DECAY if self.is_regression else _CLASSIFICATION_DECAY
-        plan = Refinement(
-            row_loss,
-            decay if recipe.alpha is None else recipe.alpha,
-            self.examples.radius,
-            recipe.max_iter,
-            recipe.error_goal,
-            recipe.early_stopping,
+    layer = HiddenLayer(units=units, regions=None)
+    curve: list[float] = []
+    if (
+        at_rows
+        and units.is_kernel
+        and ridge.squares.all()
+        and len(units.widths) == len(examples.rows.weights)
+    ):
+        solvers, layer = _make_solvers(examples, units, n_units is None, workers)
+        weights = task.solve(solvers, examples, ridge)
+    else:
+        weights = _solve_for_any_units(task, examples, units, ridge, workers)
+    n_steps = _lbfgs_steps(plan, len(units.widths), at_rows)
+    if n_steps or plan.solver == "gd":
+        units, weights, curve = _refine(
+            task, examples, units, weights, ridge, plan, n_steps, workers
         )
-        with serial_blas():  # its products are too small to share
-            return lbfgs(self.examples.rows, units, coef, plan, self.workers)
-
-    def train(self) -> Network:
-        recipe, examples, targets = self.recipe, self.examples, self.examples.targets
-        centers, at_rows = self._place()
-        solver, curve, logits = recipe.solver, None, None
-        if solver == "auto":
-            is_ours = all(v is None for v in (recipe.centers, recipe.clusterer, recipe.width))
-            solver = "lbfgs" if is_ours and not at_rows and len(centers) <= SMALL_NETWORK else None
-        units, alpha = self._choose(centers, solver)
-        coef, scored, outputs = self._solve(units, alpha, at_rows)
-        optimism, n_observed = examples.optimism, float(len(outputs))
-        light_alpha = memorising_alpha(examples.noise, outputs, scored) if solver is None else None
-        if light_alpha is not None:
-            units = self._local_units(units)
-            alpha = light_alpha if recipe.alpha is None else alpha
-            coef = self._solve(units, alpha, at_rows)[0]
-            outputs, optimism = self._outputs(scored, units, coef), 1.0
-            n_observed = examples.total_weight
-        if solver == "gd":
-            steps = recipe.learning_rate, recipe.max_iter, recipe.error_goal
-            with serial_blas():
-                units, coef, curve = gradient_descent(
-                    examples.rows, units, coef, *steps, self.workers
-                )
-            outputs = self._outputs(scored, units, coef)
-
-        if not self.is_regression:
-            priors = targets.class_totals / targets.class_totals.sum()
-            log_priors = np.log(priors.clip(1e-12)) * recipe.use_priors
-            weights = logit_weights(coef, outputs, scored, log_priors, optimism, n_observed)
-            if solver == "lbfgs":
-                units, weights, curve = self._lbfgs(units, weights, LogLoss(log_priors))
-                weights, coef = weights / optimism, self._solve(units, alpha, False)[0]
-            logits = targets.restore(weights), targets.restore(log_priors)
-        elif solver == "lbfgs":
-            units, coef, curve = self._lbfgs(units, coef, half_squared_error)
-
-        curve = curve or [squared_loss(self._outputs(scored, units, coef), scored)]
-        intercept = targets.mean + np.zeros(coef.shape[1])
-        return Network(
-            examples.space, units, alpha, targets.restore(coef), intercept, logits, curve
-        )
+        layer = HiddenLayer(units=units, regions=None)
+    return Network(
+        space=shape.space,
+        layer=layer,
+        outputs=task.outputs(weights, units, examples.scored),
+        alpha=np.array(ridge.squares),
+        loss_curve=curve or [_squared_error(layer, weights.coef, examples.rows)],
+    )

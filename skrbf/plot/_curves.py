@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from ._base import Display, fitted
 
@@ -46,7 +47,9 @@ class KScoreDisplay(_CurveDisplay):
         if hasattr(estimator, "cut_scores_"):
             k, names = (estimator.n_clusters_, ("Clusters", "Sharpness of the elbow"))
         else:
-            k, names = estimator.n_neighbors_, ("Neighbours", "Leave-one-out accuracy")
+            is_accuracy = is_classifier(estimator) and estimator.scoring is None
+            measure = "accuracy" if is_accuracy else "score"
+            k, names = estimator.n_neighbors_, ("Neighbours", f"Leave-one-out {measure}")
         display = cls(ax)._draw(scores, *names, marker=".")
         display.choice_ = display.ax_.axvline(k, color="black", linestyle="--", label=f"k = {k}")
         display._legend([display.choice_])

@@ -74,13 +74,10 @@ class UnitsDisplay(Display):
             *centers.T, c="black", marker="+", s=50 if is_small else 5, linewidths=0.4 + is_small
         )
         display.outlines_ = []
-        if is_small:
-            angles, metric = np.linspace(0, 2 * np.pi, 80), estimator.metric_
-            circle = np.array([np.cos(angles), np.sin(angles)])
-            ellipse = np.linalg.solve(metric if metric.ndim == 2 else np.diag(metric), circle)
-            outlines = (
-                centers.T[:, None] + (ellipse / estimator.scale_[:, None])[..., None] * widths
-            )
+        if is_small and estimator.scale_.all():  # a unit has no edge along an ignored column
+            angles = np.linspace(0, 2 * np.pi, 80)
+            circle = np.column_stack([np.cos(angles), np.sin(angles)])
+            outlines = estimator._fitted().outlines(circle).transpose(2, 0, 1)
             display.outlines_ = ax.plot(*outlines, color="black", linewidth=0.6, alpha=0.6)
         ax.set(**limits)
         display._name_axes(estimator, (0, 1))

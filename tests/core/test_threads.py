@@ -21,7 +21,7 @@ from skrbf._core.threads import Workers
 
 X, y = make_blobs(20_000, 20, centers=5, cluster_std=9, random_state=0)
 every_model = pytest.mark.parametrize(
-    "model", [KNNClassifier(), HierKMeans(), RBFNetClassifier(140)], ids=repr
+    "model", [KNNClassifier(), HierKMeans(), RBFNetClassifier(60, max_iter=3)], ids=repr
 )
 
 
@@ -116,7 +116,7 @@ def test_progress_bars(model, capsys):
     assert "%|" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("model", [HierKMeans(), RBFNetClassifier(140)], ids=repr)
+@pytest.mark.parametrize("model", [HierKMeans(), RBFNetClassifier(60, max_iter=3)], ids=repr)
 def test_a_mapped_file_is_never_loaded(model, tmp_path):
     rows = np.lib.format.open_memmap(tmp_path / "X.npy", "w+", np.uint8, (600_000, 100))
     rows[:] = np.random.default_rng(0).integers(4, size=rows.shape, dtype=np.uint8)

@@ -1,0 +1,132 @@
+"""Radial units in a space of two kinds of coordinates, and the slopes of its distances.
+
+The squared distance between two points adds up ``(a - b)^2`` over their *smooth* coordinates,
+and ``min(|a - b|, cap)`` over their *capped* ones, which come last. Each such term is a squared
+Euclidean distance in some larger space, so the units' activations form a kernel.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, Doubles2D, Longs, kernel
+from .pairwise import exponential
+from .simd import DOUBLE_LANES, full_like, lane, load_line, minimum, sqrt, store, total, where
+from .tiles import TILE_ROWS, as_tile, capped_tile, square_tile, store_tile
+
+_FAR = 1e100  # a coordinate that is far from everything, and whose square is still finite
+
+
+class PackedUnits(NamedTuple):
+    """Centres in panels, padded to n_slots, and what to make of the squared distances to them."""
+
+    smooth: DoubleBuffer  # (n_slots * n_smooth,)
+    capped: DoubleBuffer  # (n_slots * n_capped,)
+    caps: DoubleBuffer  # (n_capped,)
+    square_rates: DoubleBuffer  # (n_slots,) the exponent is these times the squared distance,
+    root_rates: DoubleBuffer  # (n_slots,) plus these times the distance
+    exponentiate: bool
+
+
+@kernel
+def activate(
+    rows: Doubles2D,
+    units: PackedUnits,
+    n_units: int,
+    smooth: DoubleBuffer2D,
+    capped: DoubleBuffer2D,
+    scratch: DoubleBuffer,
+    out: DoubleBuffer2D,
+) -> None:
+    """Fill the first `n_units` columns of `out` (n_rows, any) for `rows` (n_rows, n_coordinates).
+
+    smooth, capped : (a multiple of TILE_ROWS, n_smooth or n_capped) scratch for a band of rows
+    scratch : (TILE_ROWS * DOUBLE_LANES,)
+    """
+    n_smooth, zeros = smooth.shape[1], full_like(load_line(units.root_rates, 0), 0.0)
+    for top in range(0, len(out), len(smooth)):
+        height = min(len(smooth), len(out) - top)
+        for slot in range(height):
+            for column in range(n_smooth):
+                smooth[slot, column] = rows[top + slot, column]
+            for column in range(capped.shape[1]):
+                capped[slot, column] = rows[top + slot, n_smooth + column]
+        for first in range(0, n_units, DOUBLE_LANES):
+            panel, square_rates = first // DOUBLE_LANES, load_line(units.square_rates, first)
+            root_rates = load_line(units.root_rates, first)
+            for slot in range(height):
+                if slot % TILE_ROWS == 0:
+                    tile = square_tile(as_tile(zeros), smooth, slot, units.smooth, panel)
+                    tile = capped_tile(tile, capped, slot, units.capped, panel, units.caps)
+                    store_tile(tile, scratch, 0, DOUBLE_LANES)
+                line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
+                line = minimum(line, 1e300)  # or a rate of 0 would make NaN
+                line = line * square_rates + sqrt(line) * root_rates
+                if units.exponentiate:
+                    line = exponential(line)
+                if first + DOUBLE_LANES <= n_units:
+                    store(out, (top + slot) * out.shape[1] + first, line)
+                else:
+                    for unit in range(first, n_units):
+                        out[top + slot, unit] = lane(line, unit - first)
+
+
+@kernel
+def capped_slopes(
+    coordinates: Doubles2D,
+    caps: Doubles,
+    pulls: Doubles2D,
+    by_coordinate: DoubleBuffer2D,
+    by_cap: DoubleBuffer,
+) -> None:
+    """Differentiate half of ``sum(pulls * squared distances)`` among some points.
+
+    coordinates, by_coordinate : (n_capped, n_slots) with the points padded to whole lines
+    caps, by_cap : (n_capped,); `by_cap` starts at zero
+    pulls : (n_points, n_slots) symmetric, and zero in the padding
+    """
+    n_slots, zeros = pulls.shape[1], full_like(load_line(pulls, 0), 0.0)
+    for point in range(len(pulls)):
+        for column in range(len(caps)):
+            own, cap = coordinates[column, point], caps[column]
+            rising, falling, flat = zeros, zeros, zeros
+            for first in range(0, n_slots, DOUBLE_LANES):
+                pull = load_line(pulls, point * n_slots + first)
+                step = load_line(coordinates, column * n_slots + first) - own
+                is_inside = abs(step) < cap
+                inside = where(is_inside, pull, zeros)
+                rising += where(step < 0.0, inside, zeros)
+                falling += where(zeros < step, inside, zeros)
+                flat += where(is_inside, zeros, pull)
+            by_coordinate[column, point] = total(rising - falling)
+            by_cap[column] += total(flat) / 2
+
+
+@kernel
+def interpolate(
+    values: Doubles2D,
+    starts: Longs,
+    knots: Doubles,
+    heights: Doubles,
+    ranks: Doubles,
+    smooth_out: DoubleBuffer2D,
+    ranks_out: DoubleBuffer2D,
+) -> None:
+    """Evaluate two piecewise-linear curves for each column of `values` (n_rows, n_columns).
+
+    starts : (n_columns + 1,) where each column's knots begin. It has two or more, rising
+    knots, heights, ranks : (n_knots,). Past the end knots, heights go on and ranks stay level
+    """
+    for column in range(values.shape[1]):
+        first, n_intervals = starts[column], starts[column + 1] - starts[column] - 1
+        for row in range(len(values)):
+            value, at, size = values[row, column], first, n_intervals
+            while size > 1:  # a search without branches, so that several rows overlap
+                half = size >> 1
+                at += half * (knots[np.uintp(at + half)] <= value)
+                size -= half
+            low, high = np.uintp(at), np.uintp(at + 1)
+            share = min(max((value - knots[low]) / (knots[high] - knots[low]), -_FAR), _FAR)
+            smooth_out[row, column] = heights[low] + share * (heights[high] - heights[low])
+            share = min(max(share, 0.0), 1.0)
+            ranks_out[row, column] = ranks[low] + share * (ranks[high] - ranks[low])

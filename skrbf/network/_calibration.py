@@ -1,0 +1,120 @@
+"""From held-out outputs to class probabilities, and to the spread of a new observation."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import ndtri
+
+from .._core.block import Array, Block, Matrix, as_table
+from .._core.pairwise import Pairwise
+from .._core.record import Record, floats
+from .._core.threads import SERIAL
+from .._kernels.pairwise import PRODUCT
+from ._solvers import Problem, RidgeSolver
+from ._units import Radial, Units, softmax, typical_distance
+
+_SPREAD_UNITS = 128
+_SPREAD_WIDTH = 0.7  # in typical distances
+_SPREAD_RIDGE = 3.0  # the logarithm of one error is a very noisy sign of the spread
+_SPREAD_FLOOR = 0.1  # of the mean error, added before the logarithm
+_COVERAGE = 0.9
+
+
+class Term(NamedTuple):
+    """Something to add to the logits, and a Gaussian prior on its factor."""
+
+    held_out: Array  # (n_scored, n_classes)
+    usual: float
+    doubt: float
+
+
+def fit_logits(
+    terms: list[Term], base: Array, presence: Array, scored: Block, bias_doubt: float
+) -> tuple[Array, Array]:
+    """Return the terms' factors and the classes' biases that give the least log loss.
+
+    The logits are ``base + sum(factors * terms) + presence * biases``. `presence` (n_scored, 1) is
+    about 1 near the data. `bias_doubt` is the deviation of the biases' prior, and may be 0.
+    """
+    outputs, n_terms = np.array([term.held_out for term in terms]), len(terms)
+    usual = np.append([term.usual for term in terms], np.zeros(base.shape[1]))
+    doubts = np.append([term.doubt for term in terms], np.full(base.shape[1], bias_doubt))
+
+    def objective(scores: Array) -> tuple[float, Array]:
+        factors, biases = np.split(usual + doubts * scores, [n_terms])
+        shares = softmax(base + np.tensordot(factors, outputs, 1) + presence * biases)
+        errors = (shares - scored.targets) * scored.weights[:, None]
+        loss = -scored.weights @ np.einsum("ij,ij->i", scored.targets, np.log(shares + 1e-300))
+        slopes = np.append(np.tensordot(outputs, errors, 2), presence[:, 0] @ errors)
+        return loss + scores @ scores / 2, slopes * doubts + scores
+
+    # No factor may turn a term around, or silence the only one.
+    bounds = [(-0.99 * term.usual / term.doubt, None) for term in terms] + [
+        (None, None)
+    ] * base.shape[1]
+    options = {"ftol": 1e-12, "gtol": 1e-6}
+    best = minimize(
+        objective, np.zeros(len(usual)), jac=True, bounds=bounds, method="L-BFGS-B", options=options
+    ).x
+    factors, biases = np.split(usual + doubts * best, [n_terms])
+    return factors, biases
+
+
+class Spread(Record):
+    """The deviation of a new observation: a small network for its logarithm.
+
+    Beyond the reach of the training rows it rises to that of the targets themselves.
+    """
+
+    coef: Array = floats("n_outputs", "n_spread_units")  # for every n-th centre
+    intercept: Array = floats("n_outputs")
+    far: Array = floats("n_outputs")
+    reach: float  # the largest squared distance of a training row from those centres
+
+    @functools.cached_property
+    def _product(self) -> Pairwise:
+        return Pairwise(self.coef, PRODUCT)
+
+    def __call__(self, units: Units, points: Matrix) -> Array:
+        """Return (n_rows, n_outputs). `units` come from `spread_units`."""
+        near = np.exp(self._product(as_table(units(points))) + self.intercept)
+        # From 0 at the reach to 1 at twice the distance.
+        remoteness = (_remoteness(units, points) / self.reach - 1).clip(0, 3)[:, None] / 3
+        return np.maximum(near, remoteness * self.far)
+
+
+def spread_units(units: Units) -> Units:
+    """Return units at some of the centres. The network's own may be too wide for this."""
+    units = units.take(slice(None, None, -(-len(units.widths) // _SPREAD_UNITS)))
+    width = _SPREAD_WIDTH * typical_distance(Block.of(units.centers), units.caps)
+    return units.replace(
+        widths=np.full(len(units.widths), width), basis="gaussian", normalize=False
+    )
+
+
+def _remoteness(units: Units, points: Matrix) -> Array:
+    """Return the squared distance to the second nearest centre: the nearest may be the row."""
+    squares, rank = Radial(units.centers, units.caps)(points), min(len(units.widths) - 1, 1)
+    return np.partition(squares, rank, axis=1)[:, rank]
+
+
+def fit_spread(units: Units, scored: Block, errors: Array, scale: Array) -> Spread:
+    """Fit the spread so that 90% of held-out `errors` lie within 1.645 times it.
+
+    `scale` (n_outputs,) is the targets' deviation, in which the errors are given.
+    """
+    units, sizes, n_rows = spread_units(units), np.abs(errors), len(errors)
+    logs = np.log(sizes + _SPREAD_FLOOR * sizes.mean(axis=0) + 1e-30)
+    problem = Problem(targets=logs - logs.mean(axis=0), noise=np.full(n_rows, _SPREAD_RIDGE))
+    (solution,) = RidgeSolver(scored.X, units, SERIAL).solve([problem])
+    ratios = sizes / np.exp(solution.hold_out(n_rows).outputs)
+    level = min(_COVERAGE * (1 + 1 / n_rows), 1)  # a new row is one more among these
+    edge = np.quantile(ratios, level, axis=0, weights=scored.weights, method="inverted_cdf")
+    return Spread(
+        coef=solution.coef.T.copy(),
+        intercept=np.log(edge / ndtri((1 + _COVERAGE) / 2) + 1e-30) + np.log(scale),
+        far=scale,
+        reach=float(_remoteness(units, scored.X).max()) or 1.0,
+    )

@@ -1,0 +1,134 @@
+"""Learn the units' shape and the ridge, by climbing one likelihood on small batches.
+
+Each step looks at a batch of random rows, which shows the broad trends, and at a batch of
+neighbours, which shows the fine ones. So its cost does not grow with the data.
+"""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._core.block import Array, Block, dense
+from .._core.chunks import TEMPORARY_ITEMS, rows_within
+from .._core.draws import waiting_times
+from .._core.linalg import map_with_blas
+from .._core.threads import Workers
+from ._geometry import Geometry, Shape
+from ._likelihoods import Ridge
+from ._plan import Plan
+from ._scaling import MAX_DETAILED, Scaling, coordinates
+from ._space import WIDE
+from ._steps import find_steps
+from ._tasks import Task
+from ._units import Radial
+
+_BATCH_ROWS = 256
+_STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
+_PLAIN_ROWS = 4000
+_ROUND_STEPS = 10  # neighbours are found for this many steps at once
+_LEARNING_RATE = 0.2
+_COOLING = 0.4  # the share of the steps over which that falls to 0
+_MOMENTUM, _MEMORY = 0.7, 0.95  # Adam's two decays, short because the steps are few
+_EMBEDDED_ROWS = 1024
+
+
+def _embed(points: Block, caps: Array) -> Array:
+    """Return coordinates with the same distances as the rows, and no more of them than rows."""
+    squares = Radial(points.X, caps)(points.X)
+    squares -= squares.mean(axis=0)
+    values, vectors = np.linalg.eigh((squares.mean(axis=1)[:, None] - squares) / 2)
+    return vectors * np.sqrt(values.clip(0))
+
+
+def _draw(chances: Array, size: int, seed: int) -> Array:
+    return np.sort(np.argpartition(waiting_times(len(chances), seed) / chances, size - 1)[:size])
+
+
+def _batches(
+    geometry: Geometry, vector: Array, chances: Array, steps: range
+) -> Iterator[list[tuple[Array, bool]]]:
+    """Yield each step's batches, with whether they are local."""
+    n_rows = len(chances)
+    if n_rows <= _BATCH_ROWS:
+        yield from ([(np.arange(n_rows), False)] for _ in steps)
+        return
+    # Among neighbours too, rare classes get more than their share.
+    size = n_rows if chances.min() == chances.max() else max(n_rows // 2, _BATCH_ROWS)
+    pool = _draw(chances, size, seed=steps.start + 1000)
+    distances = geometry.distances(vector, pool, _draw(chances, len(steps), steps.start + 2000))
+    for step, to_anchor in zip(steps, distances.T, strict=True):
+        nearest = pool[np.sort(np.argpartition(to_anchor, _BATCH_ROWS - 1)[:_BATCH_ROWS])]
+        yield [(_draw(chances, _BATCH_ROWS, step), False), (nearest, True)]
+
+
+def _make_geometry(
+    cells: Block, scaling: Scaling, plan: Plan, workers: Workers
+) -> tuple[Geometry, Block]:
+    space, metric = scaling.space, plan.metric
+    n_smooth = len(space.columns)
+    is_embedded = n_smooth > WIDE and metric in ("auto", "euclidean")
+    size = (
+        _EMBEDDED_ROWS
+        if is_embedded
+        else rows_within(2 * TEMPORARY_ITEMS, n_smooth + len(space.caps))
+    )
+    if len(cells.weights) > size:  # evenly spread, since the rare rows come last
+        cells = cells.take(
+            np.linspace(0, len(cells.weights) - 1, max(size, _BATCH_ROWS), dtype=int)
+        )
+    rows = coordinates(space, cells, workers)
+    steps = find_steps(cells, rows, scaling)
+    if is_embedded:
+        points = _embed(rows, space.caps)
+        return Geometry(points, points.shape[1], 0, steps, "euclidean", plan.basis), rows
+    if metric == "auto":
+        metric = "full" if 1 < n_smooth <= MAX_DETAILED else "diagonal"
+    return Geometry(dense(rows.X), n_smooth, len(space.ranked), steps, metric, plan.basis), rows
+
+
+def learn_shape(
+    cells: Block, scaling: Scaling, task: Task, plan: Plan, workers: Workers
+) -> tuple[Shape, Ridge]:
+    """Return the units' shape, and their ridge."""
+    geometry, rows = _make_geometry(cells, scaling, plan, workers)
+    chances, n_rows, n_shape = task.chances(rows), len(rows.weights), len(geometry.start)
+    probe = _draw(chances, min(n_rows, _BATCH_ROWS), seed=3000)
+    likelihood = task.likelihood(rows, geometry.kernel(geometry.start, probe)[0], probe)
+    vector = np.concatenate([geometry.start, likelihood.start])
+    rates = _LEARNING_RATE * np.append(geometry.learning_rates, np.ones(len(likelihood.start)))
+    # A batch sees a share of the evidence, so the priors must be weaker too.
+    prior_share = min(2 * _BATCH_ROWS / n_rows, 1)
+
+    def differentiate(
+        vector: Array, item: tuple[Array, bool]
+    ) -> tuple[Array, functools.partial[None]]:
+        (batch, is_local), (shape, own) = item, np.split(vector, [n_shape])
+        kernel, points, distances = geometry.kernel(shape, batch)
+        slopes = likelihood.slopes(kernel, batch, own, is_local=is_local)
+        by_shape = geometry.slopes(shape, batch, points, distances, slopes.by_exponent)
+        return np.concatenate([by_shape, slopes.by_own]), functools.partial(slopes.commit)
+
+    n_steps = int(_STEPS * np.clip(len(cells.weights) / _PLAIN_ROWS, 1, 9) ** 0.5)
+    mean, square = np.zeros((2, len(vector)))
+    for first in workers.progress(range(0, n_steps, _ROUND_STEPS), "Learning"):
+        steps = range(first, min(first + _ROUND_STEPS, n_steps))
+        for step, batches in zip(
+            steps, _batches(geometry, vector[:n_shape], chances, steps), strict=True
+        ):
+            slope = np.zeros(len(vector))
+            slope[:n_shape] = prior_share * geometry.prior_slopes(vector[:n_shape])
+            for part, commit in map_with_blas(
+                workers, functools.partial(differentiate, vector), batches
+            ):
+                slope += part
+                commit()
+            mean += (1 - _MOMENTUM) * (slope - mean)
+            square += (1 - _MEMORY) * (slope**2 - square)
+            direction = mean / (1 - _MOMENTUM ** (step + 1))
+            direction /= np.sqrt(square / (1 - _MEMORY ** (step + 1))) + 1e-3
+            vector = vector + rates * min((1 - step / n_steps) / _COOLING, 1) * direction
+    shape, own = np.split(vector, [n_shape])
+    return geometry.shape(shape, scaling), likelihood.ridge(
+        geometry.kernel(shape, probe)[0], probe, own
+    )

@@ -1,0 +1,268 @@
+"""Output weights by penalised least squares, and what they would predict for rows left out.
+
+Every solver minimises ``sum((outputs - targets)^2 / noise)`` plus a penalty on the weights. For
+units that form a kernel the penalty is its norm, which makes the outputs the mean of a Gaussian
+process with that kernel. For other units it is the sum of squared weights.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import linalg
+
+from .._core.block import Array, Matrix
+from .._core.chunks import CACHE_ITEMS, KEPT_ITEMS, TEMPORARY_ITEMS, row_chunks
+from .._core.linalg import (
+    add_gram,
+    cholesky,
+    divide,
+    inverse_diagonal,
+    map_with_blas,
+    solve,
+    subtract_outer,
+)
+from .._core.threads import SERIAL, Workers
+from ._regions import Regions
+from ._units import Radial, Units
+
+_RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
+_GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units
+_KERNEL_JITTER = 1e-8  # between shared centres; keeps what they leave unexplained positive
+
+
+class Problem(NamedTuple):
+    targets: Array  # (n_rows, n_outputs)
+    noise: Array  # (n_rows,) the ridge divided by the row's weight
+
+
+class HeldOut(NamedTuple):
+    """What the last rows would be given, each if it alone were left out."""
+
+    outputs: Array  # (n_last, n_outputs)
+    variances: Array  # (n_last,) the process's doubt about those, between 0 and 1
+
+
+class Solution(NamedTuple):
+    coef: Array  # (n_units, n_outputs)
+    hold_out: Callable[[int], HeldOut]  # from a number of last rows
+
+
+class Solver(Protocol):
+    def solve(self, problems: list[Problem]) -> list[Solution]:
+        """Solve several problems on the same rows."""
+
+
+def _hold_out_of_kernel(
+    factor: Array, coef: Array, problem: Problem, n_last: int, workers: Workers
+) -> HeldOut:
+    last, precisions = slice(len(coef) - n_last, None), inverse_diagonal(factor, n_last, workers)
+    return HeldOut(
+        outputs=problem.targets[last] - coef[last] / precisions[:, None],
+        variances=(1 / precisions - problem.noise[last]).clip(0, 1),
+    )
+
+
+def _solve_kernel(kernel: Array, problem: Problem, workers: Workers) -> Solution:
+    factor = cholesky(kernel, problem.noise, workers)
+    coef = solve(factor, problem.targets)
+    return Solution(
+        coef, lambda n_last: _hold_out_of_kernel(factor, coef, problem, n_last, workers)
+    )
+
+
+class KernelSolver:
+    """For one unit at each row, in the rows' order: time n^3."""
+
+    def __init__(self, units: Units, workers: Workers) -> None:
+        self.kernel, self.workers = units.radial.among_centers(workers), workers
+
+    def solve(self, problems: list[Problem]) -> list[Solution]:
+        return [_solve_kernel(self.kernel, problem, self.workers) for problem in problems]
+
+
+class RidgeSolver:
+    """For any m units: time n m^2."""
+
+    def __init__(self, points: Matrix, units: Units, workers: Workers) -> None:
+        self.points, self.units, self.workers = points, units, workers
+        self.n_rows, self.n_units = points.shape[0], len(units.widths)
+
+    def _compute(self, rows: Array | slice) -> Array:
+        return self.units(self.points[rows])
+
+    def _in_parallel(
+        self, start: int, stop: int, fill: Callable[[slice], Array], width: int
+    ) -> Array:
+        """Return the `width` columns that `fill` gives for the rows from `start` to `stop`."""
+        result = np.empty((stop - start, width))
+
+        def task(part: slice) -> None:
+            result[part] = fill(slice(start + part.start, start + part.stop))
+
+        map_with_blas(self.workers, task, row_chunks(stop - start, self.n_units, CACHE_ITEMS // 2))
+        return result
+
+    @functools.cached_property
+    def _kept(self) -> Array | None:
+        if self.n_rows * self.n_units > KEPT_ITEMS // 2:
+            return None
+        return self._in_parallel(0, self.n_rows, self._compute, self.n_units)
+
+    def features(self, rows: Array | slice) -> Array:
+        """Return the design matrix's rows. Do not write to them."""
+        return self._compute(rows) if self._kept is None else self._kept[rows]
+
+    def _penalty(self) -> Array:
+        if self.units.is_kernel:
+            return self.units.radial.among_centers(self.workers)
+        return np.eye(self.n_units)
+
+    def solve(self, problems: list[Problem]) -> list[Solution]:
+        _ = self._kept  # before any thread asks for it
+        return [self._solve(problem) for problem in problems]
+
+    def _solve(self, problem: Problem) -> Solution:
+        # Scaled to a largest weight of 1, since the ridge may be as small as 1e-300.
+        ridge = problem.noise.min()
+        roots = np.sqrt(ridge / problem.noise)[:, None]
+        gram, sums = self._penalty() * ridge, np.zeros((self.n_units, problem.targets.shape[1]))
+        for part in row_chunks(self.n_rows, self.n_units, TEMPORARY_ITEMS):
+            weighted = self._in_parallel(
+                part.start, part.stop, lambda rows: self.features(rows) * roots[rows], self.n_units
+            )
+            add_gram(gram, weighted, self.workers)
+            sums += weighted.T @ (problem.targets[part] * roots[part])
+        factor = cholesky(gram, _GRAM_JITTER * gram.diagonal(), self.workers)
+        coef = solve(factor, sums)
+
+        def fit_and_doubt(rows: slice) -> Array:
+            features = self.features(rows)
+            whitened = divide(features.copy(), factor)
+            return np.column_stack([features @ coef, np.einsum("ij,ij->i", whitened, whitened)])
+
+        def hold_out(n_last: int) -> HeldOut:
+            first = self.n_rows - n_last
+            both = self._in_parallel(first, self.n_rows, fit_and_doubt, coef.shape[1] + 1)
+            outputs, variances, targets = both[:, :-1], ridge * both[:, -1], problem.targets[first:]
+            freedoms = (1 - variances / problem.noise[first:]).clip(1e-9)
+            return HeldOut(
+                outputs=targets - (targets - outputs) / freedoms[:, None],
+                variances=(variances / freedoms).clip(0, 1),
+            )
+
+        return Solution(coef, hold_out)
+
+
+class PseudoInverseSolver(RidgeSolver):
+    """``pinv(Phi) Y``, by QR: a Gram matrix would square the condition number.
+
+    The noise only weighs the rows, and no row is held out.
+    """
+
+    def _solve(self, problem: Problem) -> Solution:
+        roots, width = problem.noise[:, None] ** -0.5, self.n_units + problem.targets.shape[1]
+        factor = np.empty((0, width))
+        for part in row_chunks(self.n_rows, width, max(TEMPORARY_ITEMS, 2 * width**2)):
+            rows = np.hstack([self.features(part), problem.targets[part]]) * roots[part]
+            factor = linalg.qr(np.vstack([factor, rows]), mode="r")[0][:width]
+        coef = linalg.lstsq(factor[:, : self.n_units], factor[:, self.n_units :], _RANK_CUTOFF)[0]
+
+        def outputs(n_last: int) -> HeldOut:
+            features = self.features(slice(self.n_rows - n_last, None))
+            return HeldOut(outputs=features @ coef, variances=np.zeros(n_last))
+
+        return Solution(coef, outputs)
+
+
+class LowRankSolver(RidgeSolver):
+    """Approximates a unit at every row by m of them (Snelson and Ghahramani, 2006).
+
+    The features are whitened, so that their products give the part of the kernel that these units
+    explain. The rest counts as more noise. The weights belong to the whitened features.
+    """
+
+    def __init__(self, points: Matrix, units: Units, workers: Workers) -> None:
+        super().__init__(points, units, workers)
+        self.factor = cholesky(units.radial.among_centers(workers), _KERNEL_JITTER, workers)
+        _ = self._kept
+        self.unexplained = self._in_parallel(0, self.n_rows, self._unexplained, 1)[:, 0]
+
+    def _compute(self, rows: Array | slice) -> Array:
+        return divide(super()._compute(rows), self.factor)
+
+    def _unexplained(self, rows: slice) -> Array:
+        features = self.features(rows)
+        return (1 - np.einsum("ij,ij->i", features, features)).clip(0)[:, None]
+
+    def _penalty(self) -> Array:
+        return np.eye(self.n_units)
+
+    def _solve(self, problem: Problem) -> Solution:
+        solution = super()._solve(problem._replace(noise=problem.noise + self.unexplained))
+
+        def hold_out(n_last: int) -> HeldOut:
+            held = solution.hold_out(n_last)
+            return held._replace(
+                variances=held.variances + self.unexplained[self.n_rows - n_last :]
+            )
+
+        return solution._replace(hold_out=hold_out)
+
+
+class RegionSolver:
+    """For one unit at each of many rows: time about linear in them.
+
+    The shared units, at the first rows, are fitted to all rows. Each region then fits what is left
+    over, with the part of the kernel that they do not explain. So where there is only noise left,
+    the regions add nothing. At most the last `n_scored` rows can be held out.
+    """
+
+    def __init__(
+        self, shared: LowRankSolver, units: Units, regions: Regions, n_scored: int
+    ) -> None:
+        self.shared, self.units, self.regions = shared, units, regions
+        self.first_scored = shared.n_rows - n_scored
+        landmarks = Radial(units.centers[: regions.directions.shape[1]], units.caps)
+        self.scored_shares = regions.shares(landmarks(units.centers[self.first_scored :]))
+
+    def _solve_region(
+        self, region: int, problems: list[Problem], shared: list[Solution]
+    ) -> list[tuple[Array, Array, Array]]:
+        """Return for each problem the units' weights, and the scored rows with their outputs."""
+        rows = self.regions.members[self.regions.units_of(region)][self.shared.n_units :]
+        features, scored = self.shared.features(rows), rows[rows >= self.first_scored]
+        kernel = self.units.take(rows).radial.among_centers()
+        subtract_outer(kernel, features)
+        results = []
+        for problem, base in zip(problems, shared, strict=True):
+            residuals = problem.targets[rows] - features @ base.coef
+            own = _solve_kernel(kernel, Problem(residuals, problem.noise[rows]), SERIAL)
+            # What the shared units explain of the region's own units is taken off their weights.
+            whitened = np.array((base.coef - features.T @ own.coef).T, order="C")
+            shared_coef = divide(whitened, self.shared.factor, transpose=True).T
+            coef = np.concatenate([shared_coef, own.coef])
+            results.append((coef, scored - self.first_scored, own.hold_out(len(scored)).outputs))
+        return results
+
+    def solve(self, problems: list[Problem]) -> list[Solution]:
+        shared, (n_scored, n_regions) = self.shared.solve(problems), self.scored_shares.shape
+        parts = map_with_blas(
+            self.shared.workers,
+            lambda region: self._solve_region(region, problems, shared),
+            range(n_regions),
+            "Solving",
+        )
+
+        def join(at: int) -> Solution:
+            def hold_out(n_last: int) -> HeldOut:
+                held = shared[at].hold_out(n_scored)
+                for region, part in enumerate(parts):
+                    _, rows, outputs = part[at]
+                    held.outputs[rows] += self.scored_shares[rows, region, None] * outputs
+                return HeldOut(held.outputs[-n_last:], held.variances[-n_last:])
+
+            return Solution(np.concatenate([part[at][0] for part in parts]), hold_out)
+
+        return list(map(join, range(len(problems))))
