@@ -11,7 +11,9 @@ from sklearn.metrics import get_scorer
 from .._core.block import Array, Block, as_matrix
 from .._core.chunks import KEPT_ITEMS, rows_within
 from .._core.duplicates import Hasher, column_ranges
+from .._core.near_duplicates import N_NEIGHBORS, count_near_duplicates
 from .._core.threads import Workers
+from .._kernels.table import PRODUCTS, SQUARES
 from .._kernels.vote import Lists, list_rows
 from ._ballots import Counter, Gathered, called_ballots, shared_ballots
 from ._model import ClassifierModel, RegressorModel, SupervisedModel
@@ -21,10 +23,10 @@ _MAX_SCORED = 5000  # accuracy is then known to about half a point
 
 
 class LeaveOneOut:
-    """A sample of the training rows, each left out together with its group of copies.
+    """A sample of the training rows, each left out with its duplicates and near duplicates.
 
-    Left out alone, repeated rows would always choose k = 1. One query stands for a whole group.
-    With `strata`, a code for each row, rare ones are sampled more densely.
+    Left out alone, repeated rows would always choose k = 1. One query stands for a whole *group*
+    of duplicates. With `strata`, a code for each row, rare ones are sampled more densely.
     """
 
     def __init__(
@@ -65,7 +67,7 @@ class LeaveOneOut:
             chosen = (sizes == size).nonzero()[0]
             self.model.index.search.nearest(
                 self.X[self.queries[chosen]],
-                ks[-1] + int(self.n_own_entries[chosen].max()),
+                ks[-1] + N_NEIGHBORS + int(self.n_own_entries[chosen].max()),
                 functools.partial(self._cast, chosen, ks, counters, results),
                 self.workers,
                 with_ties=True,
@@ -84,6 +86,7 @@ class LeaveOneOut:
     ) -> None:
         model, own_groups = self.model, self.groups[self.queries[chosen[done]]]
         lists = filtered(lists, self.groups[lists.ids] != own_groups[owners(lists)])
+        lists = _without_near_duplicates(lists, model.index.surrogate.kind)
         by_row = callable(self.weights)
         if by_row:
             distances, rows = (
@@ -110,6 +113,17 @@ class LeaveOneOut:
             return self.predict(range(first_k, min(first_k + n_at_once, max_k + 1)), [counter])
 
         return lambda k: block(k - (k - 1) % n_at_once)[(k - 1) % n_at_once][0][self.query_of_row]
+
+
+def _without_near_duplicates(lists: Lists, kind: int | None) -> Lists:
+    """Drop from each list the rows at distance 0, and those far nearer than all the others."""
+    lists = filtered(lists, lists.distances != 0)
+    places = lists.starts[:-1, None] + np.arange(N_NEIGHBORS)
+    places[places >= lists.starts[1:, None]] = -1
+    nearest = np.append(lists.distances, np.inf)[places]
+    # The cosine distance is a square too: half that of the distance between unit rows.
+    counts = count_near_duplicates(np.sqrt(nearest) if kind in (SQUARES, PRODUCTS) else nearest)
+    return filtered(lists, np.arange(len(lists.ids)) >= (lists.starts[:-1] + counts)[owners(lists)])
 
 
 def _last_sampled(groups: Array, strata: Array) -> Array:

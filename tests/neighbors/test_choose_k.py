@@ -95,6 +95,21 @@ def test_a_scorer_that_takes_no_weights(monkeypatch):
     assert_allclose(model.loo_scores_, KNNClassifier("auto").fit(X, y).loo_scores_)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "chebyshev"])
+@pytest.mark.parametrize(("kind", "target"), [(KNNClassifier, y), (KNNRegressor, values)])
+def test_near_duplicates_choose_about_the_k_of_exact_ones(metric, kind, target):
+    rows, target = X.repeat(3, axis=0), target.repeat(3)
+    exact = kind("auto", metric=metric).fit(rows, target)
+    noisy = kind("auto", metric=metric).fit(rows + 1e-8 * RNG.normal(size=rows.shape), target)
+    assert_allclose(noisy.loo_scores_, exact.loo_scores_, atol=0.02)
+    assert noisy.n_neighbors_ > 3
+
+
+def test_multiples_are_duplicates_under_the_cosine():
+    rows = np.vstack([X * 2.0**power for power in range(15)])
+    assert KNNClassifier("auto", metric="cosine").fit(rows, np.tile(y, 15)).loo_scores_[0] < 0.7
+
+
 def test_copies_in_other_batches_are_left_out_too():
     stream = KNNClassifier("auto").fit(X, y).partial_fit(X[:50], y[:50])
     whole = KNNClassifier("auto").fit(np.vstack([X, X[:50]]), np.r_[y, y[:50]])
