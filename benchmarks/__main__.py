@@ -98,7 +98,7 @@ def show_totals(rows, names):
 
 
 def show_losses(rows, names):
-    """Summarise losses and times as ratios to the rival's, for each part of the cases and for all."""
+    """Summarise losses and times as ratios to the rival's, for each part and for all."""
     (rival,) = rows[0][0].rivals
     print(f"\n| against {rival} | part | mean loss | median | worst | won | speed |\n{'|---' * 7}|")
     for name in (name for name in names if name != rival):

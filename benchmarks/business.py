@@ -47,7 +47,9 @@ def set_up(contender, task, X, X_test):
         model = getattr(catboost, f"CatBoost{kind}")
         X, X_test = (part.fillna(dict.fromkeys(text, "missing")) for part in (X, X_test))
         return model(cat_features=text, verbose=False, allow_writing_files=False), X, X_test
-    # HistGradientBoosting takes at most 255 levels.
+    # HistGradientBoosting takes no empty column, and at most 255 levels.
+    X = X.dropna(axis=1, how="all")
+    X_test, text = X_test[X.columns], [name for name in text if name in X]
     levels = {name: pd.CategoricalDtype(X[name].value_counts().index[:255]) for name in text}
     X, X_test = (
         part.assign(**{n: part[n].where(part[n].isin(levels[n].categories)) for n in text}).astype(

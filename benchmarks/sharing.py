@@ -43,6 +43,5 @@ if __name__ == "__main__":
     print("| fit and predict | alone | two at once | ratio |\n|---|---|---|---|")
     for name, (n_rows, width) in JOBS.items():
         alone, shared = slowest(name, 1), slowest(name, 2)
-        print(
-            f"| `{name}`, {n_rows:,} x {width} | {alone:.3f} s | {shared:.3f} s | {shared / alone:.2f} |"
-        )
+        times = f"{alone:.3f} s | {shared:.3f} s | {shared / alone:.2f}"
+        print(f"| `{name}`, {n_rows:,} x {width} | {times} |")
