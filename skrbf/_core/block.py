@@ -95,21 +95,27 @@ class Block(NamedTuple):
     weights: Array  # (n_rows,) how many times each row counts
     codes: Any = None  # (n_rows,) each row's class, as an index into the classes
     targets: Any = None  # (n_rows, n_outputs) what a network's outputs should be
+    variances: Any = None  # (n_rows, n_outputs) of the targets among a row's merged duplicates
     screen: Any = None  # the rows quantized, if they are kept; see `nearest.screened`
 
     @classmethod
-    def of(
-        cls, X: Matrix, weights: Array | None = None, *, codes: Any = None, targets: Any = None
-    ) -> "Block":
+    def of(cls, X: Matrix, weights: Array | None = None, **labels: Any) -> "Block":
+        """`labels` are any of `codes`, `targets` and `variances`."""
         weights = np.ones(X.shape[0]) if weights is None else weights
-        return cls(X=X, table=as_table(X), weights=weights, codes=codes, targets=targets)
+        return cls(X=X, table=as_table(X), weights=weights, **labels)
+
+    @property
+    def labels(self) -> dict[str, Array]:
+        """Those of `codes`, `targets` and `variances` that the rows have."""
+        fields = {"codes": self.codes, "targets": self.targets, "variances": self.variances}
+        return {name: values for name, values in fields.items() if values is not None}
 
     def take(self, rows: Any) -> "Block":
-        codes, targets = take(self.codes, rows), take(self.targets, rows)
-        return Block.of(self.X[rows], self.weights[rows], codes=codes, targets=targets)
+        labels = {name: values[rows] for name, values in self.labels.items()}
+        return Block.of(self.X[rows], self.weights[rows], **labels)
 
     def __reduce__(self) -> Any:  # the table is only a view
-        return partial(Block.of, codes=self.codes, targets=self.targets), (self.X, self.weights)
+        return partial(Block.of, **self.labels), (self.X, self.weights)
 
 
 def take(values: Any, rows: Any) -> Any:
@@ -122,12 +128,11 @@ def join(blocks: list[Block]) -> Block:
         return blocks[0]
 
     def joined(field: str) -> Any:
-        parts = [getattr(block, field) for block in blocks]
-        return None if parts[0] is None else stack(parts)
+        return stack([getattr(block, field) for block in blocks])
 
-    return Block.of(
-        joined("X"), joined("weights"), codes=joined("codes"), targets=joined("targets")
-    )
+    # A field that only some blocks have is dropped.
+    names = set.intersection(*(set(block.labels) for block in blocks))
+    return Block.of(joined("X"), joined("weights"), **{name: joined(name) for name in names})
 
 
 def magnitudes(table: Table, workers: Workers) -> tuple[float, float]:

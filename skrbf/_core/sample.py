@@ -23,6 +23,7 @@ _BUCKET_BITS = 16
 _HEAVY_SHARE = 2.0**-10  # a bucket of hashes with this share of the weight is kept whole
 _MAX_IMPORTANCE = 4096.0  # bounds the sample when many rows are far away
 _WEIGHT_STEP = 2.0**-6  # multiples of it keep whole weights exact, so that they add up in any order
+_LARGEST_VARIANCE = 1e200  # its weighted sums stay finite
 
 Encoder = Callable[[Block], Array]
 
@@ -45,15 +46,20 @@ class _Part(NamedTuple):
     def merged(self) -> "_Part":
         """Return the distinct rows with weight, in order of hash, with their mean targets."""
         block, merge = self.block, Merge.of(self.block, self.hashes)
-        targets = None if block.targets is None else merge.mean(block.targets)
-        return _Part(
-            block=Block.of(block.X[merge.kept], merge.weights, targets=targets),
-            hashes=self.hashes[merge.kept],
+        rows, inflations = Block.of(block.X[merge.kept], merge.weights), self.inflations[merge.kept]
+        if block.targets is not None:
             # Duplicates differ in their chances only by their class, which makes targets.
-            inflations=self.inflations[merge.kept]
-            if targets is None
-            else merge.mean(self.inflations),
-        )
+            rows, inflations = (
+                rows._replace(targets=merge.mean(block.targets)),
+                merge.mean(self.inflations),
+            )
+        if block.variances is not None:
+            means = np.zeros(block.targets.shape)
+            means[merge.kept] = rows.targets
+            with np.errstate(over="ignore"):
+                squares = block.variances + (block.targets - means[merge.first]) ** 2
+            rows = rows._replace(variances=merge.mean(squares.clip(max=_LARGEST_VARIANCE)))
+        return _Part(block=rows, hashes=self.hashes[merge.kept], inflations=inflations)
 
 
 def _join(parts: list[_Part]) -> _Part:
@@ -146,6 +152,8 @@ def _draw(
         inflations = (1 / _WEIGHT_STEP / chance[rows].clip(max=1)).round() * _WEIGHT_STEP
         block, hashes = block.take(rows), hashes[rows]
         block = block._replace(weights=block.weights * inflations)
+    if block.targets is not None and block.variances is None:
+        block = block._replace(variances=np.zeros(block.targets.shape))
     if encode is not None:
         block = block._replace(targets=encode(block))
     return _Part(block=block, hashes=hashes, inflations=inflations).merged()
@@ -160,7 +168,8 @@ def draw_sample(
 ) -> Sample:
     """Return about `size` distinct rows, or all of them if there are not many more.
 
-    `encode` gives a block's targets, which are averaged over duplicates.
+    `encode` gives a block's targets, which are averaged over duplicates. Real targets also get
+    their variances.
     """
     ranges = union(source.map(column_ranges, workers))
     hasher = Hasher.from_ranges(ranges)

@@ -273,7 +273,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
         )
         sample = sample_rows(source, task, plan, workers)
         with serial_blas():
-            network = train(source, sample, inputs, task, plan, workers)
+            network = train(sample, inputs, task, plan, workers)
         size = min(self.stream_memory, max(2 * network.layer.n_units, _MIN_KEPT_ROWS))
         kept = thin(stream, self.stream_memory) if stream else thin(undo(sample.block), size)
         self._model = NetworkModel(
@@ -283,7 +283,11 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
             alpha=network.alpha if np.ptp(network.alpha) else float(network.alpha[0]),
             loss_curve=np.array(network.loss_curve),
             kept=KeptRows(
-                cells=kept.X, weights=kept.weights, codes=kept.codes, targets=kept.targets
+                cells=kept.X,
+                weights=kept.weights,
+                codes=kept.codes,
+                targets=kept.targets,
+                variances=kept.variances,
             ),
             classes=classes,
             is_flat=is_flat,

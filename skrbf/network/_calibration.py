@@ -105,7 +105,9 @@ def fit_spread(units: Units, scored: Block, errors: Array, scale: Array) -> Spre
 
     `scale` (n_outputs,) is the targets' deviation, in which the errors are given.
     """
-    units, sizes, n_rows = spread_units(units), np.abs(errors), len(errors)
+    # Those are errors of means over duplicates. One observation also strays from its mean.
+    strays = np.sqrt(scored.variances) * np.random.default_rng(0).standard_normal(errors.shape)
+    units, sizes, n_rows = spread_units(units), np.abs(errors + strays), len(errors)
     logs = np.log(sizes + _SPREAD_FLOOR * sizes.mean(axis=0) + 1e-30)
     problem = Problem(targets=logs - logs.mean(axis=0), noise=np.full(n_rows, _SPREAD_RIDGE))
     (solution,) = RidgeSolver(scored.X, units, SERIAL).solve([problem])

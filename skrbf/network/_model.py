@@ -27,9 +27,11 @@ class KeptRows(Record):
     weights: Array = floats("n_kept")
     codes: Array | None = integers("n_kept", dtype=np.int32)
     targets: Array | None = floats("n_kept", "n_outputs")
+    variances: Array | None = floats("n_kept", "n_outputs")
 
     def block(self) -> Block:
-        return Block.of(as_matrix(self.cells), self.weights, codes=self.codes, targets=self.targets)
+        labels = {"codes": self.codes, "targets": self.targets, "variances": self.variances}
+        return Block.of(as_matrix(self.cells), self.weights, **labels)
 
 
 class NetworkModel(Record):
@@ -172,7 +174,13 @@ def from_format_1(state: State, owner: str) -> State:
         "intercept": state.pop("intercept_"),
         "alpha": state.pop("alpha_"),
         "loss_curve": state.pop("loss_curve_"),
-        "kept": {"cells": cells, "weights": weights, "codes": codes, "targets": targets},
+        "kept": {
+            "cells": cells,
+            "weights": weights,
+            "codes": codes,
+            "targets": targets,
+            "variances": None if targets is None else np.zeros(targets.shape),
+        },
         "classes": classes,
         "logit_coef": state.pop("logit_coef_", None),
         "logit_intercept": state.pop("logit_intercept_", None),

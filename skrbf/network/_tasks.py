@@ -6,7 +6,6 @@ import numpy as np
 
 from .._core.block import Array, Block
 from .._core.draws import waiting_times
-from .._core.source import Source
 from ._calibration import Spread, Term, fit_logits, fit_spread
 from ._descent import LogLoss, RowLoss, half_squared_error
 from ._examples import Examples
@@ -58,10 +57,10 @@ class Task(Protocol):
     def encode(self, block: Block) -> Array:
         """Return targets that can be averaged over duplicates."""
 
-    def fitted_to(self, rows: Block, plan: Plan) -> tuple[Self, Array]:
-        """Return the task for a sample, and its encoded targets in the task's own terms."""
+    def fitted_to(self, rows: Block, plan: Plan) -> tuple[Self, Block]:
+        """Return the task for a sample, and its rows with targets in the task's own terms."""
 
-    def deviations(self, rows: Block, source: Source) -> Array:
+    def deviations(self, rows: Block) -> Array:
         """Return how far one observation might lie from its row's mean. `rows` are complete."""
 
     def chances(self, rows: Block) -> Array:
@@ -100,10 +99,6 @@ def _clip_outliers(deviations: Array) -> Array:
     return deviations.clip(-limits, limits)
 
 
-def _total_squares(block: Block, mean: Array, scale: Array) -> Array:
-    return block.weights @ ((block.targets - mean) / scale) ** 2
-
-
 class Regression(NamedTuple):
     """Its own targets are standardised."""
 
@@ -114,7 +109,7 @@ class Regression(NamedTuple):
     def encode(self, block: Block) -> Array:
         return block.targets
 
-    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Regression", Array]:
+    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Regression", Block]:
         middle = np.sort(rows.targets, axis=0)[len(rows.targets) // 2]
         targets = rows.targets - middle
         if not plan.is_plain_least_squares:
@@ -123,12 +118,13 @@ class Regression(NamedTuple):
         reach = np.abs(targets - shift).max(axis=0).clip(1e-300)  # keeps the squares in range
         variance = np.average(((targets - shift) / reach) ** 2, axis=0, weights=rows.weights)
         scale = np.where(variance > 0, reach * np.sqrt(variance), 1)
-        return Regression(mean=middle + shift, scale=scale), (targets - shift) / scale
+        # A mistyped target among duplicates must not make the variance infinite.
+        variances = (rows.variances / scale / scale).clip(max=len(targets))
+        rows = rows._replace(targets=(targets - shift) / scale, variances=variances)
+        return Regression(mean=middle + shift, scale=scale), rows
 
-    def deviations(self, rows: Block, source: Source) -> Array:
-        within = source.reduce(_total_squares, np.add, self.mean, self.scale)
-        within -= rows.weights @ rows.targets**2
-        variance = within.clip(0) / (rows.weights.sum() - len(rows.weights))
+    def deviations(self, rows: Block) -> Array:
+        variance = rows.weights @ rows.variances / (rows.weights.sum() - len(rows.weights))
         return np.broadcast_to(np.sqrt(variance), rows.targets.shape)
 
     def chances(self, rows: Block) -> Array:
@@ -183,13 +179,15 @@ class Classification(NamedTuple):
     def encode(self, block: Block) -> Array:
         return (block.codes[:, None] == np.arange(len(self.class_totals))).astype(float)
 
-    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Classification", Array]:
+    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Classification", Block]:
         # Classes go by first appearance, so that their names cannot affect the rounding.
         codes = np.lexsort([self.class_totals, (rows.targets > 0).argmax(axis=0)])
         codes = codes[self.class_totals[codes] > 0]
-        return self._replace(codes=codes), np.ascontiguousarray(rows.targets[:, codes])
+        return self._replace(codes=codes), rows._replace(
+            targets=np.ascontiguousarray(rows.targets[:, codes])
+        )
 
-    def deviations(self, rows: Block, source: Source) -> Array:
+    def deviations(self, rows: Block) -> Array:
         # With random signs, these have the covariance of one draw from the shares.
         times = waiting_times(rows.targets.size, seed=2).reshape(rows.targets.shape)
         signed = np.sqrt(rows.targets) * np.where(times > np.log(2), 1, -1)

@@ -86,7 +86,6 @@ def sample_rows(source: Source, task: Task, plan: Plan, workers: Workers) -> Sam
 def _prepare(
     sample: Sample,
     rows: Block,
-    source: Source,
     scaling: Scaling,
     task: Task,
     plan: Plan,
@@ -94,7 +93,7 @@ def _prepare(
 ) -> Examples:
     if plan.learns and not plan.is_plain_least_squares:
         if sample.is_complete and is_table_of_counts(rows):
-            return split_counts(rows, task.deviations(rows, source))
+            return split_counts(rows, task.deviations(rows))
         # Without the ranks, which would magnify the differences between readings.
         n_ranked, space = len(scaling.space.ranked), scaling.space
         space = space.replace(ranked=space.ranked[:0], caps=space.caps[n_ranked:])
@@ -226,19 +225,16 @@ def _squared_error(layer: HiddenLayer, coef: Array, rows: Block) -> float:
     return float(np.average((errors**2).sum(axis=1), weights=rows.weights))
 
 
-def train(
-    source: Source, sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Workers
-) -> Network:
-    """Return the network for a sample of `source`. Call this inside `serial_blas`."""
-    task, targets = task.fitted_to(sample.block, plan)
-    rows = sample.block._replace(targets=targets)
+def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Workers) -> Network:
+    """Return the network for a sample of the rows. Call this inside `serial_blas`."""
+    task, rows = task.fitted_to(sample.block, plan)
     scaling = fit_scaling(rows, sample.ranges, inputs, plan, workers)
-    examples = _prepare(sample, rows, source, scaling, task, plan, workers)
+    examples = _prepare(sample, rows, scaling, task, plan, workers)
 
     n_units = _count_units(plan, examples.n_distinct, scaling.space, sparse.issparse(rows.X))
     at_rows = plan.clusters_itself and n_units in (None, examples.n_distinct)
     shape = Shape(space=scaling.space, width=1.0, cusp=0.0)
-    ridge = Ridge(squares=np.ones(targets.shape[1]), logistic=None)
+    ridge = Ridge(squares=np.ones(rows.targets.shape[1]), logistic=None)
     if plan.learns:
         shape, ridge = learn_shape(examples.rows, scaling, task, plan, workers)
     examples = examples._replace(rows=coordinates(shape.space, examples.rows, workers))
