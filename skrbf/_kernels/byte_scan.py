@@ -14,7 +14,7 @@ The error is about 1% of ``|q| |x|``. That is too coarse for tight clusters, but
 however far out a query lies.
 """
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite.binding
 import numba
@@ -23,7 +23,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
 from .jit import (
     DoubleBuffer,
@@ -32,6 +31,8 @@ from .jit import (
     IntBuffer2D,
     LongBuffer,
     Longs,
+    SingleBuffer,
+    SingleBuffer2D,
     helper,
     kernel,
 )
@@ -54,10 +55,7 @@ from .simd import (
 )
 from .table import item, octet
 from .target import TARGET
-from .tiles import TILE_ROWS, _add_product, _column_adder, _emit_column, _tile_function
-
-SingleBuffer = Annotated[NDArray[np.float32], types.float32[::1]]
-SingleBuffer2D = Annotated[NDArray[np.float32], types.float32[:, ::1]]
+from .tiles import TILE_ROWS, column_adder, emit_column, emit_product, tile_function
 
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
@@ -93,11 +91,11 @@ def _add_byte_products(builder: Any, signed: Any, unsigned: Any, running: Any) -
     for high_a, high_b in ((a, b), (builder.shl(a, eight), builder.shl(b, eight))):
         widened = builder.ashr(high_a, eight), builder.lshr(high_b, eight)
         left, right = (builder.bitcast(each, running.type) for each in widened)
-        running = _add_product(builder, left, right, running)
+        running = emit_product(builder, left, right, running)
     return running
 
 
-_byte_tile = _tile_function(_column_adder(_add_byte_products))
+_byte_tile = tile_function(column_adder(_add_byte_products))
 
 
 @intrinsic
@@ -107,7 +105,7 @@ def _tile_of(typing: Any, values: Any, top: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, at = arguments
-        column = _emit_column(context, builder, tile, values, array, at, at.type(1))
+        column = emit_column(context, builder, tile, values, array, at, at.type(1))
         return cgutils.pack_array(builder, column)
 
     return tile(values, types.int64), codegen

@@ -26,6 +26,8 @@ Longs = Annotated[NDArray[np.int64], types.Array(types.int64, 1, "C", True)]
 # Writable arrays: outputs, scratch space, and the fields of our own named tuples.
 DoubleBuffer = Annotated[NDArray[np.float64], types.float64[::1]]
 DoubleBuffer2D = Annotated[NDArray[np.float64], types.float64[:, ::1]]
+SingleBuffer = Annotated[NDArray[np.float32], types.float32[::1]]
+SingleBuffer2D = Annotated[NDArray[np.float32], types.float32[:, ::1]]
 ShortBuffer2D = Annotated[NDArray[np.int16], types.int16[:, ::1]]
 IntBuffer = Annotated[NDArray[np.int32], types.int32[::1]]
 IntBuffer2D = Annotated[NDArray[np.int32], types.int32[:, ::1]]

@@ -35,7 +35,7 @@ from .simd import (
     minimum,
     store,
 )
-from .tiles import TILE_ROWS, _add_product, as_tile, product_tile, store_tile
+from .tiles import TILE_ROWS, as_tile, emit_product, product_tile, store_tile
 
 LIST_LENGTH = 8  # half as many cost 0.4% of inertia on embeddings, and twice as many gain 0.3%
 STRIDE = PAIR_LANES // 2  # the pairs that one step of a single product reads
@@ -79,7 +79,7 @@ def _sort_keys(typing: Any, scores: Any, factor: Any, mask: Any, index: Any) -> 
 @intrinsic
 def _add_products(typing: Any, a: Any, b: Any, sums: Any) -> Any:
     """Multiply two lines of pairs, and add each pair's two products to its lane."""
-    return sums(a, b, sums), lambda context, builder, _, values: _add_product(builder, *values)
+    return sums(a, b, sums), lambda context, builder, _, values: emit_product(builder, *values)
 
 
 @intrinsic

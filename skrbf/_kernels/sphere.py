@@ -1,16 +1,10 @@
 """Bring rows to length 1."""
 
-from typing import Annotated
-
 import numpy as np
-from numba import types
-from numpy.typing import NDArray
 
-from .jit import DoubleBuffer, kernel
+from .jit import DoubleBuffer, SingleBuffer, kernel
 from .simd import maximum, smallest, total, zero_octet
 from .table import Table, item, octet, power_below, span
-
-SingleBuffer = Annotated[NDArray[np.float32], types.float32[::1]]
 
 _SMALLEST_NORMAL = 2.0**-1022
 

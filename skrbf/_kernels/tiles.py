@@ -34,7 +34,7 @@ from .target import TARGET
 TILE_ROWS = 8 if TARGET == "avx512" else 2
 
 
-def _emit_column(
+def emit_column(
     context: Any, builder: Any, tile_type: Any, array_type: Any, array: Any, at: Any, step: Any
 ) -> list[Any]:
     """Broadcast one item for each line of a tile."""
@@ -56,7 +56,7 @@ def as_tile(typing: Any, line: Any) -> Any:
     return types.UniTuple(line, TILE_ROWS)(line), codegen
 
 
-def _column_adder(add_term: Callable[..., Any]) -> Any:
+def column_adder(add_term: Callable[..., Any]) -> Any:
     """Return a function that adds one column's terms to a tile. `cap` is for the term's own use."""
 
     @intrinsic
@@ -64,7 +64,7 @@ def _column_adder(add_term: Callable[..., Any]) -> Any:
         typing: Any, tile: Any, line: Any, rows: Any, at: Any, step: Any, cap: Any
     ) -> Any:
         def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            column = _emit_column(context, builder, tile, rows, *values[2:5])
+            column = emit_column(context, builder, tile, rows, *values[2:5])
             sums = cgutils.unpack_tuple(builder, values[0])
             extra = values[5:] if cap != types.none else []
             return cgutils.pack_array(
@@ -80,7 +80,7 @@ def _column_adder(add_term: Callable[..., Any]) -> Any:
     return add_column
 
 
-def _tile_function(add_column: Any) -> Callable[..., Any]:
+def tile_function(add_column: Any) -> Callable[..., Any]:
     @helper
     def compute(tile: Any, rows: Any, row: int, panels: Any, panel: int) -> Any:
         depth = rows.shape[1]
@@ -101,7 +101,7 @@ def _widen(builder: Any, shorts: Any) -> Any:
     return builder.sext(shorts, ir.VectorType(ir.IntType(32), shorts.type.count))
 
 
-def _add_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
+def emit_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
     if isinstance(a.type.element, ir.DoubleType):
         return emit_call("fmuladd", builder, a, b, running)
 
@@ -118,7 +118,7 @@ def _add_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
 
 def _add_square(builder: Any, a: Any, b: Any, running: Any) -> Any:
     difference = builder.fsub(a, b)
-    return _add_product(builder, difference, difference, running)
+    return emit_product(builder, difference, difference, running)
 
 
 def _add_absolute(builder: Any, a: Any, b: Any, running: Any) -> Any:
@@ -141,10 +141,10 @@ def _add_capped(builder: Any, a: Any, b: Any, running: Any, cap: Any) -> Any:
     )
 
 
-product_tile = _tile_function(_column_adder(_add_product))
-square_tile = _tile_function(_column_adder(_add_square))
-absolute_tile = _tile_function(_column_adder(_add_absolute))
-_add_capped_column = _column_adder(_add_capped)
+product_tile = tile_function(column_adder(emit_product))
+square_tile = tile_function(column_adder(_add_square))
+absolute_tile = tile_function(column_adder(_add_absolute))
+_add_capped_column = column_adder(_add_capped)
 
 
 @helper
@@ -178,7 +178,7 @@ def any_within(typing: Any, tile: Any, limits: Any, row: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         _, array, at = values
-        column = _emit_column(context, builder, tile, limits, array, at, at.type(1))
+        column = emit_column(context, builder, tile, limits, array, at, at.type(1))
         masks = [
             emit_compare("<=", builder, line, limit)
             for line, limit in zip(cgutils.unpack_tuple(builder, values[0]), column, strict=True)
