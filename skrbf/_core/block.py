@@ -79,7 +79,7 @@ def round_up(size: int, multiple: int) -> int:
 
 
 def aligned_zeros(size: int, dtype: Any) -> Array:
-    """Allocate on a cache line: tiles run at half speed on loads that straddle two."""
+    """Allocate on a cache line: on some CPUs, loads that straddle two halve a tile's speed."""
     padded = np.zeros(size + LINE_BYTES, dtype)
     if size < 2048:  # not worth the microsecond that reading the address takes
         return padded[:size]

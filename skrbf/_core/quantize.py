@@ -28,8 +28,12 @@ def euclidean_quantizer(origin: Array, scale: float) -> Quantizer:
 def choose_quantizer(table: Table) -> Quantizer:
     """Return a quantizer that holds nearly all rows, and still tells typical ones apart."""
     origin, typical, far = find_middle(table)
+    # Up to this many typical distances, rounding stays within about 3% of one. Sentinels would
+    # otherwise stretch the ball until no bound prunes anything.
     most = max(1024 / math.sqrt(table.n_features), 4.0)
-    radius = typical * min(1.1 * min(far / typical, most) ** 3, most)  # heavy tails reach on
+    # `far` is only the 95th percentile. The heavier the tail, the further it goes on past that,
+    # and a clipped row needs exact distances.
+    radius = typical * min(1.1 * min(far / typical, most) ** 3, most)
     return euclidean_quantizer(origin, RADIUS / radius)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from .found import offer, put_at
 from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, IntBuffer2D, LongBuffer, helper, kernel
 from .measure import Request
-from .scan import Screen, score_limit, score_tile
+from .scan import ScanRows, score_limit, score_tile
 from .simd import (
     DOUBLE_LANES,
     bits,
@@ -286,7 +286,7 @@ def _offer_groups(
 
 
 @kernel
-def search_tree(tree: Tree, screen: Screen, request: Request, scratch: Scratch) -> int:
+def search_tree(tree: Tree, screen: ScanRows, request: Request, scratch: Scratch) -> int:
     """Offer each query the rows within its bound. Return the number of groups visited.
 
     For small k, the search keeps track of distances alone, and then offers only the rows that

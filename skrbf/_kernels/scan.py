@@ -20,7 +20,7 @@ class Panels(NamedTuple):
     biases: IntBuffer  # (n_slots,) half the squared norms, or 0 for ABSOLUTES
 
 
-class Screen(NamedTuple):
+class ScanRows(NamedTuple):
     """Training rows and a request's queries under one quantizer."""
 
     quantizer: Quantizer
@@ -55,7 +55,7 @@ def note_hits(tile: Any, top: int, limits: Any, scores: Any, hits: IntBuffer, n_
 
 
 @helper
-def score_limit(kind: int, screen: Screen, query: int, bound: float) -> int:
+def score_limit(kind: int, screen: ScanRows, query: int, bound: float) -> int:
     """Return the highest score that a row within `bound` of a query can have."""
     quantizer = screen.quantizer
     if kind == ABSOLUTES:
@@ -67,7 +67,7 @@ def score_limit(kind: int, screen: Screen, query: int, bound: float) -> int:
 
 
 @helper
-def score_tile(kind: int, screen: Screen, biases: Any, top: int, panel: int) -> Any:
+def score_tile(kind: int, screen: ScanRows, biases: Any, top: int, panel: int) -> Any:
     """Score one panel for the queries from `top` on, one for each line of its `biases`."""
     if kind == ABSOLUTES:
         return absolute_tile(biases, screen.queries.pairs, top, screen.panels.pairs, panel)
@@ -77,7 +77,7 @@ def score_tile(kind: int, screen: Screen, biases: Any, top: int, panel: int) -> 
 @kernel
 def scan_panels(
     train: Points,
-    screen: Screen,
+    screen: ScanRows,
     request: Request,
     limits: IntBuffer,
     scores: IntBuffer,

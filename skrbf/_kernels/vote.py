@@ -157,7 +157,7 @@ class Voters(NamedTuple):
     priors: DoubleBuffer  # (n_classes,) each class's share of all weight
 
 
-class Tally(NamedTuple):
+class Votes(NamedTuple):
     """Scratch space for a vote, each of shape (n_classes,). All start at zero."""
 
     level: DoubleBuffer  # each class's weight on one level
@@ -215,7 +215,7 @@ def vote(
     ballots: Ballots,
     duplicates: Duplicates,
     voters: Voters,
-    tally: Tally,
+    tally: Votes,
     winners: LongBuffer,
     probabilities: DoubleBuffer2D,
 ) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.block import Array
-from .._kernels.vote import Ballots, Duplicates, Tally, Voters, add_up, vote
+from .._kernels.vote import Ballots, Duplicates, Voters, Votes, add_up, vote
 from ._index import NO_DUPLICATES
 from ._targets import Targets
 
@@ -48,7 +48,7 @@ class VoteCounter:
     def _vote(self, ballots: Ballots, by_row: bool, probabilities: Array) -> Array:
         n_classes, winners = len(self.rows.priors), np.empty(len(ballots.stops), np.int64)
         numbers, codes = np.zeros((2, n_classes)), np.zeros((3, n_classes), np.int32)
-        tally = Tally(
+        tally = Votes(
             level=numbers[0], votes=numbers[1], is_listed=codes[0], classes=codes[1], tied=codes[2]
         )
         voting = (NO_DUPLICATES, self.rows) if by_row else (self.duplicates, self.entries)

@@ -15,13 +15,14 @@ from .._core.record import State
 from .._core.source import Source
 from .._core.validation import check_weights
 from ..cluster import LINKAGES
+from ._budget import sample_rows
 from ._centers import WIDTH_RULES
 from ._model import KeptRows, NetworkModel, from_format_1
 from ._plan import Plan, make_plan
 from ._reading import TableMap
 from ._reservoir import thin
 from ._tasks import Task
-from ._train import sample_rows, train
+from ._train import train
 from ._units import BASES
 
 _MIN_KEPT_ROWS = 2048

@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._core.block import Array, Block, dense
-from .._core.chunks import KEPT_ITEMS, rows_within
-from .._core.sample import Sample, draw_sample
-from .._core.source import Source
+from .._core.sample import Sample
 from .._core.threads import Workers
+from ._budget import count_centers
 from ._centers import place_centers, rule_widths
 from ._descent import Refinement, gradient_descent, lbfgs
 from ._examples import (
@@ -27,7 +26,7 @@ from ._likelihoods import Ridge
 from ._plan import Plan
 from ._reading import TableMap
 from ._regions import N_LANDMARKS, cut_regions
-from ._scaling import MAX_DETAILED, Scaling, coordinates, fit_scaling
+from ._scaling import Scaling, coordinates, fit_scaling
 from ._sizing import resize
 from ._solvers import (
     KernelSolver,
@@ -37,20 +36,13 @@ from ._solvers import (
     RidgeSolver,
     Solver,
 )
-from ._space import WIDE, Space
+from ._space import Space
 from ._tasks import Outputs, Solvers, Task, Weights
 from ._units import Radial, Units
 
-MAX_UNITS = 20_000  # without regions: their Gram matrix takes 3 GB
-
-_EXACT_ROWS = 3000  # beyond this, regions are much faster and hardly less accurate
-_SHARED_UNITS = 512
+_SHARED_UNITS = 512  # twice as many cost twice the time, and gain under 1% on tables
+_FEW_UNITS = 2 * _SHARED_UNITS  # up to here, those would save too little as a draft
 _REGION_ROWS = 2400
-_UNITS_PER_ROW = 5  # at most, as regions overlap and repeat the shared units
-_PLAIN_UNITS = 4000  # the automatic size of a network that cannot have regions
-_MIN_SAMPLE_ROWS = 40_000
-_ROWS_PER_UNIT = 100  # more rows would lower a fixed network's error by under 1%
-_ROWS_PER_CLASS = 8
 _REFINED_UNITS = 128  # L-BFGS gets `max_iter` steps up to this size, and fewer for more units
 _CURVE_ROWS = 256
 
@@ -61,26 +53,6 @@ class Network(NamedTuple):
     outputs: Outputs
     alpha: Array  # (n_outputs,)
     loss_curve: list[float]
-
-
-def sample_rows(source: Source, task: Task, plan: Plan, workers: Workers) -> Sample:
-    """Draw the rows to train on: as many as the units can use, and as memory allows."""
-    n_units = plan.n_centers or min(plan.max_centers, _PLAIN_UNITS)
-    size = min(_ROWS_PER_UNIT * n_units, plan.max_centers // (_UNITS_PER_ROW + 1))
-    size = max(
-        plan.max_centers // (_UNITS_PER_ROW + 1) if plan.allows_regions else size, _MIN_SAMPLE_ROWS
-    )
-    width = min(source.n_features, WIDE) if sparse.issparse(source.X) else source.n_features
-    size = min(size, max(rows_within(KEPT_ITEMS, width), 2 * n_units))
-    if task.class_totals is not None:
-        n_classes = len(task.class_totals)
-        size = min(size, rows_within(KEPT_ITEMS // 2, n_classes))
-        if size < min(source.n_rows, _ROWS_PER_CLASS * n_classes):
-            raise ValueError(
-                f"{n_classes:,} classes are too many: a network keeps a target for each row and "
-                f"class, and has room for {size:,} rows. Use KNNClassifier, or merge classes."
-            )
-    return draw_sample(source, size, workers, task.encode, task.class_totals)
 
 
 def _prepare(
@@ -100,22 +72,6 @@ def _prepare(
         points = coordinates(space, rows, workers)
         rows = merge_readings(rows, first_readings(points, len(space.columns), workers))
     return arrange(rows, task.chances(rows))
-
-
-def _count_units(plan: Plan, n_rows: int, space: Space, is_sparse: bool) -> int | None:
-    """Return the number of centres, or None for all the rows in regions."""
-    # A few planes part most neighbours among many dense columns, whose regions would be huge too.
-    suits_regions = len(space.columns) <= MAX_DETAILED or (is_sparse and len(space.columns) > WIDE)
-    if (
-        plan.allows_regions
-        and suits_regions
-        and _EXACT_ROWS < n_rows <= plan.max_centers // _UNITS_PER_ROW
-    ):
-        return None
-    n_units = min(plan.n_centers or min(plan.max_centers, _PLAIN_UNITS), n_rows)
-    if n_units > MAX_UNITS:
-        raise ValueError(f"A network can have at most {MAX_UNITS:,} given units. Ask for fewer.")
-    return n_units
 
 
 def _make_units(centers: Array, rows: Block, shape: Shape, plan: Plan, workers: Workers) -> Units:
@@ -151,7 +107,7 @@ def _make_solvers(
 ) -> tuple[Solvers, HiddenLayer]:
     """Return the solvers for a kernel at every row."""
     points, layer = examples.rows.X, HiddenLayer(units=units, regions=None)
-    if points.shape[0] <= 2 * _SHARED_UNITS:
+    if points.shape[0] <= _FEW_UNITS:
         exact = KernelSolver(units, workers)
         return Solvers(final=exact, draft=exact), layer
     draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), workers)
@@ -171,7 +127,7 @@ def _solve_for_any_units(
         solver = PseudoInverseSolver(examples.rows.X, units, workers)
         ridge = ridge._replace(squares=np.ones(len(ridge.squares)))
     draft = solver
-    if ridge.logistic and units.is_kernel and len(units.widths) > 2 * _SHARED_UNITS:
+    if ridge.logistic and units.is_kernel and len(units.widths) > _FEW_UNITS:
         few = units.take(slice(None, None, len(units.widths) // _SHARED_UNITS))
         draft = LowRankSolver(examples.rows.X, few, workers)
     return task.solve(Solvers(final=solver, draft=draft), examples, ridge)
@@ -225,60 +181,69 @@ def _squared_error(layer: HiddenLayer, coef: Array, rows: Block) -> float:
     return float(np.average((errors**2).sum(axis=1), weights=rows.weights))
 
 
+def _fit_to_centers(
+    examples: Examples, units: Units, ridge: Ridge, plan: Plan, at_rows: bool, workers: Workers
+) -> tuple[Units, Ridge]:
+    """Adjust the width and the ridge, unless the units are about what the likelihood assumed."""
+    is_dense_cover = at_rows or len(units.widths) > _FEW_UNITS
+    if not plan.learns or (plan.width is None and units.is_kernel and is_dense_cover):
+        return units, ridge
+    widen, stiffen = resize(
+        examples.rows, units, ridge.squares, workers, free_width=plan.width is None
+    )
+    return units.replace(widths=units.widths * widen), ridge._replace(
+        squares=ridge.squares * stiffen
+    )
+
+
 def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Workers) -> Network:
     """Return the network for a sample of the rows. Call this inside `serial_blas`."""
     task, rows = task.fitted_to(sample.block, plan)
     scaling = fit_scaling(rows, sample.ranges, inputs, plan, workers)
     examples = _prepare(sample, rows, scaling, task, plan, workers)
+    n_centers, in_regions = count_centers(
+        plan, examples.n_distinct, scaling.space, is_sparse=sparse.issparse(rows.X)
+    )
 
-    n_units = _count_units(plan, examples.n_distinct, scaling.space, sparse.issparse(rows.X))
-    at_rows = plan.clusters_itself and n_units in (None, examples.n_distinct)
+    # Learn the space.
     shape = Shape(space=scaling.space, width=1.0, cusp=0.0)
     ridge = Ridge(squares=np.ones(rows.targets.shape[1]), logistic=None)
     if plan.learns:
         shape, ridge = learn_shape(examples.rows, scaling, task, plan, workers)
     examples = examples._replace(rows=coordinates(shape.space, examples.rows, workers))
 
+    # Place the units.
     distinct = examples.rows.take(slice(examples.n_distinct))
+    at_rows = plan.clusters_itself and n_centers == examples.n_distinct
     centers = (
-        distinct.X if at_rows else place_centers(distinct, n_units or 0, shape.space, plan, workers)
+        distinct.X if at_rows else place_centers(distinct, n_centers, shape.space, plan, workers)
     )
     units = _make_units(centers, distinct, shape, plan, workers)
-    is_as_learned = (
-        plan.width is None
-        and units.is_kernel
-        and (at_rows or len(units.widths) > 2 * _SHARED_UNITS)
-    )
-    if plan.learns and not is_as_learned:
-        widen, stiffen = resize(
-            examples.rows, units, ridge.squares, workers, free_width=plan.width is None
-        )
-        units = units.replace(widths=units.widths * widen)
-        ridge = ridge._replace(squares=ridge.squares * stiffen)
+    units, ridge = _fit_to_centers(examples, units, ridge, plan, at_rows, workers)
     ridge = _apply_alpha(ridge, plan)
 
+    # Solve.
     layer = HiddenLayer(units=units, regions=None)
-    curve: list[float] = []
-    if (
-        at_rows
-        and units.is_kernel
-        and ridge.squares.all()
-        and len(units.widths) == len(examples.rows.weights)
-    ):
-        solvers, layer = _make_solvers(examples, units, n_units is None, workers)
+    has_unit_for_each_row = at_rows and n_centers == len(examples.rows.weights)
+    if has_unit_for_each_row and units.is_kernel and ridge.squares.all():
+        solvers, layer = _make_solvers(examples, units, in_regions, workers)
         weights = task.solve(solvers, examples, ridge)
     else:
         weights = _solve_for_any_units(task, examples, units, ridge, workers)
+
+    # Refine.
     n_steps = _lbfgs_steps(plan, len(units.widths), at_rows)
     if n_steps or plan.solver == "gd":
         units, weights, curve = _refine(
             task, examples, units, weights, ridge, plan, n_steps, workers
         )
         layer = HiddenLayer(units=units, regions=None)
+    else:
+        curve = [_squared_error(layer, weights.coef, examples.rows)]
     return Network(
         space=shape.space,
         layer=layer,
         outputs=task.outputs(weights, units, examples.scored),
         alpha=np.array(ridge.squares),
-        loss_curve=curve or [_squared_error(layer, weights.coef, examples.rows)],
+        loss_curve=curve,
     )

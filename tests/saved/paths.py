@@ -17,7 +17,15 @@ from sklearn.datasets import load_iris
 from sklearn.metrics import pairwise_distances
 from sklearn.pipeline import make_pipeline
 
-from skrbf import HierKMeans, KNNClassifier, MixedEncoder, RBFNetClassifier, RBFNetRegressor
+from skrbf import (
+    HierKMeans,
+    KNNClassifier,
+    KNNRegressor,
+    MixedEncoder,
+    NearestNeighbors,
+    RBFNetClassifier,
+    RBFNetRegressor,
+)
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_outputs", "transform")
 
@@ -85,6 +93,11 @@ def cases():
         "classifier, stream": streamed(RBFNetClassifier(6, stream_memory=20)),
         "regressor, outputs": fitted(RBFNetRegressor(6, metric="full"), targets=two_outputs),
         "regressor, stream": streamed(RBFNetRegressor(), y),
+        # Since format 2.
+        "knn, regressor": fitted(KNNRegressor(), targets=y),
+        "knn, graph": fitted(NearestNeighbors()),
+        "kmeans, cosine": fitted(HierKMeans(3, metric="cosine")),
+        "classifier, table": fitted(RBFNetClassifier(), mixed),
         "pipeline": fitted(make_pipeline(MixedEncoder(), RBFNetClassifier()), mixed),
     }
 

@@ -1,15 +1,8 @@
-"""Write one small model of each estimator: ``python -m tests.saved.write``.
-
-Run it once for each new format version. Never change a released version's file.
-"""
-
-import pickle
-from pathlib import Path
+"""One small model of each estimator, as in format1.pkl. `paths.py` writes newer files."""
 
 from sklearn.datasets import load_iris
 
 from skrbf import HierKMeans, KNNClassifier, MixedEncoder, RBFNetClassifier, RBFNetRegressor
-from skrbf._core.estimator import FORMAT_VERSION
 
 X, y = load_iris(return_X_y=True)
 
@@ -28,8 +21,3 @@ def fitted_models():
 def outputs(model):
     names = ("predict", "predict_proba", "transform")
     return {name: getattr(model, name)(X[1::30]) for name in names if hasattr(model, name)}
-
-
-if __name__ == "__main__":
-    saved = [(model, outputs(model)) for model in fitted_models()]
-    Path(__file__).with_name(f"format{FORMAT_VERSION}.pkl").write_bytes(pickle.dumps(saved))

@@ -163,10 +163,10 @@ class ShortScan:
     def _for_far_queries(self) -> ByteScan:
         return ByteScan(self.X, self.train, self.panels.ids, SERIAL)
 
-    def screen(self, request: Request) -> scan.Screen:
+    def screen(self, request: Request) -> scan.ScanRows:
         sign = 1.0 if self.train.kind == ABSOLUTES else -1.0
         queries = self._quantize(request.queries, request.rows, sign)
-        return scan.Screen(quantizer=self.quantizer, panels=self.panels, queries=queries)
+        return scan.ScanRows(quantizer=self.quantizer, panels=self.panels, queries=queries)
 
     def count_waste(self, request: Request) -> int:
         """Search, and return the number of rows that were measured in vain."""

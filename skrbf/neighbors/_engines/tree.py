@@ -9,7 +9,7 @@ from ..._core.threads import Workers
 from ..._kernels import kdtree
 from ..._kernels.kdtree import GROUP, LEFT, MAX_DEPTH, MIN_LEAF, PANEL, START, STOP, Tree
 from ..._kernels.measure import Points, Request
-from ..._kernels.scan import Panels, Screen
+from ..._kernels.scan import Panels, ScanRows
 from ..._kernels.simd import DOUBLE_LANES
 from ..._kernels.table import Table
 from .base import empty_lists, request_for
@@ -27,7 +27,7 @@ _PROBE_K = 6  # the usual 5, and the probe itself
 _N_WAITING = 64  # groups whose distances are kept until the bound is final
 
 _NO_INTEGERS = np.empty(0, np.int32)
-_NO_SCREEN = Screen(
+_NO_SCREEN = ScanRows(
     quantizer=euclidean_quantizer(np.empty(0), 1.0),
     panels=Panels(ids=np.empty(0, np.int64), pairs=_NO_INTEGERS, biases=_NO_INTEGERS),
     queries=Quantized(pairs=np.empty((0, 0), np.int32), half_norms=_NO_INTEGERS),
