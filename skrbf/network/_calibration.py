@@ -20,6 +20,7 @@ _SPREAD_WIDTH = 0.7  # in typical distances
 _SPREAD_RIDGE = 3.0  # the logarithm of one error is a very noisy sign of the spread
 _SPREAD_FLOOR = 0.1  # of the mean error, added before the logarithm
 _COVERAGE = 0.9
+_MIN_DRAWS = 512  # simulated observations, which place that quantile to about a point
 
 
 class Term(NamedTuple):
@@ -106,14 +107,18 @@ def fit_spread(units: Units, scored: Block, errors: Array, scale: Array) -> Spre
     `scale` (n_outputs,) is the targets' deviation, in which the errors are given.
     """
     # Those are errors of means over duplicates. One observation also strays from its mean.
-    strays = np.sqrt(scored.variances) * np.random.default_rng(0).standard_normal(errors.shape)
-    units, sizes, n_rows = spread_units(units), np.abs(errors + strays), len(errors)
-    logs = np.log(sizes + _SPREAD_FLOOR * sizes.mean(axis=0) + 1e-30)
+    units, n_rows = spread_units(units), len(errors)
+    n_draws = -(-_MIN_DRAWS // n_rows)
+    strays = np.random.default_rng(0).standard_normal((n_draws, *errors.shape))
+    sizes = np.abs(errors + strays * np.sqrt(scored.variances))
+    logs = np.log(sizes + _SPREAD_FLOOR * sizes.mean(axis=(0, 1)) + 1e-30).mean(axis=0)
     problem = Problem(targets=logs - logs.mean(axis=0), noise=np.full(n_rows, _SPREAD_RIDGE))
     (solution,) = RidgeSolver(scored.X, units, SERIAL).solve([problem])
-    ratios = sizes / np.exp(solution.hold_out(n_rows).outputs)
-    level = min(_COVERAGE * (1 + 1 / n_rows), 1)  # a new row is one more among these
-    edge = np.quantile(ratios, level, axis=0, weights=scored.weights, method="inverted_cdf")
+    ratios = np.concatenate(sizes / np.exp(solution.hold_out(n_rows).outputs))
+    n_observed = len(ratios) if scored.variances.any() else n_rows
+    level = min(_COVERAGE * (1 + 1 / n_observed), 1)  # a new row is one more among these
+    weights = np.tile(scored.weights, n_draws)
+    edge = np.quantile(ratios, level, axis=0, weights=weights, method="inverted_cdf")
     return Spread(
         coef=solution.coef.T.copy(),
         intercept=np.log(edge / ndtri((1 + _COVERAGE) / 2) + 1e-30) + np.log(scale),

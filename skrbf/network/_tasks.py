@@ -117,10 +117,12 @@ class Regression(NamedTuple):
         shift = np.average(targets, axis=0, weights=rows.weights)
         reach = np.abs(targets - shift).max(axis=0).clip(1e-300)  # keeps the squares in range
         variance = np.average(((targets - shift) / reach) ** 2, axis=0, weights=rows.weights)
-        scale = np.where(variance > 0, reach * np.sqrt(variance), 1)
-        # A mistyped target among duplicates must not make the variance infinite.
-        variances = (rows.variances / scale / scale).clip(max=len(targets))
-        rows = rows._replace(targets=(targets - shift) / scale, variances=variances)
+        within = np.average(rows.variances, axis=0, weights=rows.weights)
+        scale = np.hypot(reach * np.sqrt(variance), np.sqrt(within))
+        scale[scale == 0] = 1
+        rows = rows._replace(
+            targets=(targets - shift) / scale, variances=rows.variances / scale / scale
+        )
         return Regression(mean=middle + shift, scale=scale), rows
 
     def deviations(self, rows: Block) -> Array:

@@ -216,9 +216,9 @@ def test_intervals_follow_the_noise_and_widen_far_away(rng):
     assert model.predict([[1e4, 1e4]], return_std=True)[1] >= 0.99 * y[:1500].std()
 
 
-@pytest.mark.parametrize("n_values", [4, 12])
+@pytest.mark.parametrize("n_values", [1, 2, 4, 12])
 def test_intervals_cover_single_observations_of_recurring_rows(n_values, rng):
     X = rng.integers(n_values, size=(6000, 3))
-    y = np.sin(X).sum(axis=1) + rng.normal(size=6000)
+    y = np.sin(X).sum(axis=1) + 20 * rng.normal(size=6000)
     mean, std = RBFNetRegressor().fit(X[:3000], y[:3000]).predict(X[3000:], return_std=True)
     assert 0.84 < np.mean(np.abs(y[3000:] - mean) <= 1.645 * std) < 0.95
