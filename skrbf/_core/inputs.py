@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from .._kernels.table import Table
 from .block import Array, Block, Matrix, as_matrix, as_table, magnitudes, widest
 from .record import Record, State
 from .source import Source
@@ -155,16 +154,14 @@ class InputMap(Record):
         self._check_reach(self._magnitudes(X, source, self.columns, workers)[1])
         return source.scaled(self.scale)
 
-    def queries(self, X: Any, workers: Workers) -> tuple[Matrix, Table]:
-        """Return rows that fit in memory, as a matrix and as a kernel argument."""
+    def queries(self, X: Any, workers: Workers) -> Matrix:
+        """Return rows that fit in memory."""
         matrix = as_matrix(as_numeric(X, self.columns.owner))
         self.columns.verify(X)
-        table = as_table(matrix)
-        if not magnitudes(table, workers)[1] < EXACT_INTEGERS or self.scale != 1:
+        if not magnitudes(as_table(matrix), workers)[1] < EXACT_INTEGERS or self.scale != 1:
             self._check_reach(self._magnitudes(X, Source(matrix), self.columns, workers)[1])
             matrix = as_matrix(matrix, self.scale)
-            table = as_table(matrix)
-        return matrix, table
+        return matrix
 
     def _check_reach(self, most: float) -> None:
         if most * self.scale > _LARGEST:

@@ -402,7 +402,7 @@ default="hierarchical"
         return self._publish(model, n_empty)
 
     def _queries(self, model: KMeansModel, X: Any) -> Block:
-        block = Block.of(model.inputs.queries(X, self._workers)[0])
+        block = Block.of(model.inputs.queries(X, self._workers))
         return unit_rows(block, self._workers) if model.on_sphere else block
 
     @row_wise

@@ -72,7 +72,7 @@ def check_queries(model: SearchModel, X: Any, workers: Workers) -> Matrix | None
     if X is None:
         return None
     if model.index.surrogate.kind is not None:
-        return model.inputs.queries(X, workers)[0]
+        return model.inputs.queries(X, workers)
     queries = check_rows(X, model.index.metric, model.inputs.columns.owner)
     model.inputs.columns.verify(X)
     return queries

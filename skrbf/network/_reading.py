@@ -59,9 +59,9 @@ class TableMap(InputMap):
     def cells(self, X: Any, workers: Workers) -> Matrix:
         """Return the cells of rows that fit in memory."""
         if not self._needs_schema(X):
-            return self.queries(X, workers)[0]
+            return self.queries(X, workers)
         assert self.schema is not None
-        return self._of_cells.queries(self.schema.read(self._table(X)), workers)[0]
+        return self._of_cells.queries(self.schema.read(self._table(X)), workers)
 
     def restore(self, cells: Matrix) -> Matrix:
         """Return the user's values for some cells."""

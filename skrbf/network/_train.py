@@ -103,11 +103,12 @@ def _apply_alpha(ridge: Ridge, plan: Plan) -> Ridge:
 
 
 def _make_solvers(
-    examples: Examples, units: Units, in_regions: bool, workers: Workers
+    examples: Examples, units: Units, ridge: Ridge, in_regions: bool, workers: Workers
 ) -> tuple[Solvers, HiddenLayer]:
     """Return the solvers for a kernel at every row."""
     points, layer = examples.rows.X, HiddenLayer(units=units, regions=None)
-    if points.shape[0] <= _FEW_UNITS:
+    wants_draft = ridge.logistic is not None and points.shape[0] > _FEW_UNITS
+    if not (in_regions or wants_draft):
         exact = KernelSolver(units, workers)
         return Solvers(final=exact, draft=exact), layer
     draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), workers)
@@ -226,7 +227,7 @@ def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Wor
     layer = HiddenLayer(units=units, regions=None)
     has_unit_for_each_row = at_rows and n_centers == len(examples.rows.weights)
     if has_unit_for_each_row and units.is_kernel and ridge.squares.all():
-        solvers, layer = _make_solvers(examples, units, in_regions, workers)
+        solvers, layer = _make_solvers(examples, units, ridge, in_regions, workers)
         weights = task.solve(solvers, examples, ridge)
     else:
         weights = _solve_for_any_units(task, examples, units, ridge, workers)
