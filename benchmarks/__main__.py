@@ -30,7 +30,7 @@ _REPEAT_SECONDS = 0.5
 _LONG_SECONDS = 2
 
 
-def best_time(job):
+def best_time(job, repeat_seconds):
     """Return a job's result and its best time. Only a long job is timed on its first run."""
     start = time.perf_counter()
     result = job()
@@ -39,7 +39,7 @@ def best_time(job):
     if getattr(job, "once", False):
         return result, best
     while best < _LONG_SECONDS and n_runs < 300:
-        if n_runs > 1 and spent > max(_REPEAT_SECONDS, min(20 * best, _LONG_SECONDS)):
+        if n_runs > 1 and spent > max(repeat_seconds, min(20 * best, 4 * repeat_seconds)):
             break
         start = time.perf_counter()
         result = job()
@@ -59,18 +59,22 @@ def warm_up():
     for rows in (X, X.repeat(6, axis=1), csr_array(X)):
         skrbf.KNNClassifier().fit(rows, y).predict(rows)
         skrbf.KNNClassifier(metric="cosine").fit(rows, y).kneighbors(rows)
+        skrbf.KNNRegressor().fit(rows, y).predict(rows)
+        skrbf.NearestNeighbors().fit(rows).radius_neighbors(rows, 0.1)
         skrbf.HierKMeans().fit(rows)
+        skrbf.HierKMeans(metric="cosine").fit(rows)
+    skrbf.MixedEncoder().fit_transform(X)
     skrbf.RBFNetClassifier(8).fit(X, y)
 
 
-def work(cases, contender):
+def work(cases, contender, repeat_seconds):
     warnings.simplefilter("ignore")
     if contender.startswith("skrbf"):
         warm_up()
     for index, case in enumerate(cases):
         if contender in case.contenders:
             job, judge = case.prepare(contender)
-            result, seconds = best_time(job)
+            result, seconds = best_time(job, repeat_seconds)
             print("RESULT", json.dumps([index, seconds, judge(result)]), flush=True)
 
 
@@ -153,10 +157,10 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression for 'group: case'")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
-    cases = importlib.import_module(f"benchmarks.{args.suite}").cases()
-    cases = [case for case in cases if re.search(args.only, f"{case.group}: {case.name}")]
+    suite = importlib.import_module(f"benchmarks.{args.suite}")
+    cases = [case for case in suite.cases() if re.search(args.only, f"{case.group}: {case.name}")]
     if args.worker:
-        return work(cases, args.worker)
+        return work(cases, args.worker, getattr(suite, "REPEAT_SECONDS", _REPEAT_SECONDS))
 
     environment = fastest_environment()
     results = [{} for _ in cases]
