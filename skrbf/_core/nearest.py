@@ -75,17 +75,19 @@ class FixedCenters:
     """Centres for many calls. Preparing wide ones takes longer than labelling a few rows."""
 
     def __init__(self, centers: Array) -> None:
-        self.described = describe(centers)
+        self.described = describe(dense(centers))
 
     @functools.cached_property
     def sparse_assigner(self) -> Callable[[Table, Work], int]:
         return _sparse_assigner(self.described.table)
 
-    def label(self, table: Table, workers: Workers, label: str = "") -> Array:
+    def label(
+        self, table: Table, workers: Workers, screen: Screen | None = None, label: str = ""
+    ) -> Array:
         """Return each row's nearest centre."""
         assignment = Assignment.blank(table.n_rows)
         assigner = self.sparse_assigner if table.storage == SPARSE else None
-        assignment.update(table, None, self.described, workers, label, assigner)
+        assignment.update(table, screen, self.described, workers, label, assigner)
         return assignment.labels
 
 
@@ -152,18 +154,16 @@ def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> 
 
 
 def nearest_labels(
-    table: Table, centers: Array, workers: Workers, screen: Screen | None = None, label: str = ""
+    table: Table, centers: Array, workers: Workers, screen: Screen | None = None
 ) -> Array:
-    assignment = Assignment.blank(table.n_rows)
-    assignment.update(table, screen, describe(dense(centers)), workers, label)
-    return assignment.labels
+    return FixedCenters(centers).label(table, workers, screen)
 
 
 def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Array]:
     """Return each row's nearest centre, and its squared distance to it."""
-    assignment, described = Assignment.blank(block.table.n_rows), describe(dense(centers))
-    assignment.update(block.table, block.screen, described, workers)
-    return assignment.labels, measure(block.table, described, assignment.labels, workers)
+    fixed = FixedCenters(centers)
+    labels = fixed.label(block.table, workers, block.screen)
+    return labels, measure(block.table, fixed.described, labels, workers)
 
 
 def distances_to_point(table: Table, point: Array, workers: Workers) -> Array:

@@ -388,7 +388,7 @@ default="hierarchical"
         settings = self._settings(inputs, source)
         if old is not None and old.on_sphere != settings.on_sphere:
             raise ValueError(f"metric={self.metric!r} is not the model's. Call fit to change it.")
-        if old is not None and old.merges is None:  # without a hierarchy, go on from the centres
+        if old is not None and not old.has_hierarchy:  # without a hierarchy, go on from the centres
             if self.n_clusters != len(old.centers):
                 raise ValueError(
                     f"n_clusters={self.n_clusters!r}, but the model has {len(old.centers)} "
@@ -420,7 +420,7 @@ default="hierarchical"
             Indices into `cluster_centers_`.
         """
         model, workers = self._fitted(), self._workers
-        return model.prepared.label(self._queries(model, X).table, workers, "Predicting")
+        return model.prepared.label(self._queries(model, X).table, workers, label="Predicting")
 
     @row_wise
     def transform(self, X: Any) -> Array:

@@ -78,6 +78,10 @@ def labelling(source: Source, labels: Any, parts: list[tuple[float, float]]) -> 
     return Labelling(labels=source.join_states(labels), inertia=inertia, weight=weight)
 
 
+def _labels(block: Block, state: _State) -> tuple[Array, None]:
+    return state.assignment.labels, None
+
+
 def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, Any]:
     labels = state.assignment.labels
     return labels, totals(block, measure(block.table, centers, labels, workers))
@@ -179,6 +183,9 @@ class Lloyd:
         (block,), labels = self.source.blocks(), self._states[0].assignment.labels
         return labels, measure(block.table, self._packed, labels, self.workers) * block.weights
 
+    def labels(self) -> Array:
+        return self.source.join_states(self.source.advance(_labels, self._states)[0])
+
     def finish(self) -> Labelling:
         labels, parts = self.source.advance(_finish, self._states, self._packed, self.workers)
         return labelling(self.source, labels, parts)
@@ -186,16 +193,17 @@ class Lloyd:
     def inertia(self) -> float:
         return self.finish().inertia
 
-    def clustering(self, seeds: Array, max_iter: int) -> Clustering:
+    def clustering(
+        self, seeds: Array, max_iter: int, summaries: Groups | None = None
+    ) -> Clustering:
         """Return the result. As in KMeans, the step that finds nothing to move counts as one."""
-        is_settled = (
-            self._churn == 0 and self.gains[-1] > 0
-        )  # without a gain, the last was that step
+        # Without a gain, the last step was that one.
+        is_settled = self._churn == 0 and self.gains[-1] > 0
         idle_steps = [0.0] * (is_settled and len(self.gains) < max_iter)
         return Clustering(
             centers=self.centers,
             seeds=seeds,
-            summaries=self.used_groups(),
+            summaries=summaries or self.used_groups(),
             gains=self.gains + idle_steps,
             n_empty=self.n_empty,
         )

@@ -145,10 +145,12 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
         run.run(min(_SEED_STEPS, settings.max_iter), tol)
         run = refine(block, run, settings.max_iter, workers)
         run = transfer_rows(block, run, settings.max_iter, tol, workers)
-    result = run.run(settings.max_iter, tol, "Iterating").clustering(seeds, settings.max_iter)
+    result = run.run(settings.max_iter, tol, "Iterating").clustering(
+        seeds, settings.max_iter, leaves
+    )
     find_leaves = functools.partial(nearest_leaf, leaves.means)
     hierarchy = Hierarchy(merges=merges, find_leaves=find_leaves, scores=scores)
-    return result._replace(summaries=leaves, hierarchy=hierarchy)
+    return result._replace(hierarchy=hierarchy)
 
 
 def _shortlister(block: Block, settings: Settings, workers: Workers) -> Shortlister:
@@ -243,10 +245,8 @@ def summarize_stream(block: Block, settings: Settings, workers: Workers) -> Grou
     return _dense_groups(groups, settings.on_sphere)
 
 
-def hierarchy_over(leaves: Groups, settings: Settings, workers: Workers) -> Hierarchy:
+def merges_over(leaves: Groups, n_clusters: int, linkage: str, workers: Workers) -> Array:
     """Return the hierarchy over dense leaves that are already known."""
-    if _has_many_clusters(settings):
-        merges = build_in_cells(leaves, settings.n_clusters, settings.linkage, workers)
-    else:
-        merges = build_hierarchy(leaves.means, leaves.weights, settings.linkage, workers)
-    return Hierarchy(merges=merges, find_leaves=functools.partial(nearest_leaf, leaves.means))
+    if n_clusters > _FEW_CLUSTERS:
+        return build_in_cells(leaves, n_clusters, linkage, workers)
+    return build_hierarchy(leaves.means, leaves.weights, linkage, workers)

@@ -10,8 +10,10 @@ from .._core.inputs import InputMap, pop_format_1_inputs
 from .._core.nearest import FixedCenters
 from .._core.record import Record, State, floats, integers
 from .._core.source import Source
-from .._core.threads import Workers
-from ._records import Clustering, Hierarchy, Labelling
+from .._core.threads import SERIAL, Workers
+from ._linkage import LINKAGES
+from ._methods import merges_over
+from ._records import Clustering, Groups, Hierarchy, Labelling
 
 
 def user_inertia(inertia: Any, inputs: InputMap, on_sphere: bool) -> Any:
@@ -36,6 +38,8 @@ class KMeansModel(Record):
     inertia: float
     inertia_curve: Array  # (n_iterations,)
     merges: Array | None  # (n_leaves - 1, 4) in SciPy's format
+    # In place of `merges` after an update: the linkage that gives them from the summaries.
+    summary_linkage: str | None
     cut_scores: Array | None  # (n_cuts,)
     labels: Any  # (n_rows,) each row's centre
     leaf_labels: Any  # (n_rows,) each row's leaf, or None
@@ -45,11 +49,19 @@ class KMeansModel(Record):
         """Convert coordinates or distances. On the sphere, the input's scale has dropped out."""
         return lengths if self.on_sphere else self.inputs.to_user(lengths)
 
+    @property
+    def has_hierarchy(self) -> bool:
+        return self.merges is not None or self.summary_linkage is not None
+
     @functools.cached_property
     def user_merges(self) -> Array | None:
-        if self.merges is None:
+        if self.summary_linkage is not None:  # this takes longer than the update did
+            leaves = Groups(means=self.summary_means, weights=self.summary_weights)
+            merges = merges_over(leaves, len(self.centers), self.summary_linkage, SERIAL)
+        elif self.merges is not None:
+            merges = self.merges.copy()
+        else:
             return None
-        merges = self.merges.copy()
         merges[:, 2] = self.to_user(merges[:, 2])
         return merges
 
@@ -70,6 +82,8 @@ class KMeansModel(Record):
     def check(self) -> None:
         if not (len(self.centers) and len(self.summary_means)):
             raise ValueError("there are no centres")
+        if self.summary_linkage not in (None, *LINKAGES):
+            raise ValueError(f"{self.summary_linkage!r} is not a linkage")
 
 
 def _find_leaves(block: Block, hierarchy: Hierarchy, workers: Workers) -> Array:
@@ -102,6 +116,7 @@ def build_model(
         inertia=float(user_inertia(rows.inertia, inputs, on_sphere)),
         inertia_curve=user_inertia(curve, inputs, on_sphere),
         merges=hierarchy.merges if hierarchy else None,
+        summary_linkage=None,
         cut_scores=hierarchy.scores if hierarchy else None,
         labels=rows.labels,
         leaf_labels=leaf_labels,
@@ -127,6 +142,7 @@ def from_format_1(state: State) -> State:
         "inertia": state.pop("inertia_"),
         "inertia_curve": state.pop("inertia_curve_"),
         "merges": None if merges is None else merges * np.array([1, 1, scale, 1]),
+        "summary_linkage": None,
         "cut_scores": state.pop("cut_scores_", None),
         # After a fit on Dask these are graphs. They stay lazy, as their data may be gone.
         "labels": state.pop("labels_"),

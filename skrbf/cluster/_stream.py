@@ -12,7 +12,7 @@ from .._core.threads import Workers
 from .._kernels.pairwise import DISTANCE
 from ._fit import cluster_block, label_source
 from ._lloyd import Lloyd
-from ._methods import hierarchy_over, is_wide_sparse, sample_for, summarize_stream
+from ._methods import is_wide_sparse, sample_for, summarize_stream
 from ._model import KMeansModel, build_model
 from ._records import Clustering, Groups, Settings
 from ._sphere import onto_sphere
@@ -35,22 +35,41 @@ def recluster(
     return result._replace(summaries=summaries)
 
 
+def _total_weight(block: Block) -> float:
+    return float(block.weights.sum())
+
+
 def update(
-    past: Groups, batch: Groups, centers: Array, settings: Settings, workers: Workers
-) -> Clustering:
-    """Add to each summary the rows nearest to it, given as `batch`, and let the centres follow."""
-    weights = past.weights + batch.weights
-    means = past.means + (batch.weights / weights)[:, None] * (batch.means - past.means)
-    summaries = Groups(means=means, weights=weights)
-    if settings.on_sphere:
+    old: KMeansModel, past: Groups, batch: Source, settings: Settings, workers: Workers
+) -> KMeansModel | None:
+    """Add each row to its nearest summary, and let the centres follow.
+
+    Returns None if the clusters should rather be found afresh.
+    """
+    spare_weight = min(old.spare_weight, past.weights.sum()) - sum(batch.map(_total_weight))
+    if spare_weight <= 0:
+        return None
+    by_summary = Lloyd(batch, past.means, None, workers)
+    added = by_summary.groups()
+    weights = past.weights + added.weights
+    means = past.means + (added.weights / weights)[:, None] * (added.means - past.means)
+    summaries, on_sphere = Groups(means=means, weights=weights), settings.on_sphere
+    if on_sphere:
         summaries = onto_sphere(summaries)
-    run = Lloyd.on(
-        Block.of(summaries.means, summaries.weights), centers, workers, settings.on_sphere
-    )
-    result = run.run(settings.max_iter, settings.lloyd_tol).clustering(centers, settings.max_iter)
+    run = Lloyd.on(Block.of(summaries.means, summaries.weights), old.centers, workers, on_sphere)
+    run.run(settings.max_iter, settings.lloyd_tol)
+    result = run.clustering(old.centers, settings.max_iter, summaries)
+    rows = label_source(batch, result.centers, workers)
+    if rows.mean_cost > _USUAL_MARGIN * old.usual_cost or result.n_empty:
+        return None
     is_hierarchical = isinstance(settings.init, str) and settings.init == "hierarchical"
-    hierarchy = hierarchy_over(summaries, settings, workers) if is_hierarchical else None
-    return result._replace(summaries=summaries, hierarchy=hierarchy)
+    return build_model(old.inputs, batch, result, rows, on_sphere, workers).replace(
+        usual_cost=old.usual_cost,
+        spare_weight=float(spare_weight),
+        cut_scores=old.cut_scores,
+        summary_linkage=settings.linkage if is_hierarchical else None,
+        leaf_labels=by_summary.labels() if is_hierarchical else None,
+    )
 
 
 def matching_order(centers: Array, previous: Array, workers: Workers) -> Array:
@@ -82,15 +101,9 @@ def continue_stream(
         past = past._replace(weights=past.weights.clip(np.finfo(float).tiny))
         batch.keep_screen(workers)
         if settings.max_leaves is not None and _has_same_count(old, settings):
-            added = Lloyd(batch, past.means, None, workers).groups()
-            spare_weight = float(min(old.spare_weight, past.weights.sum()) - added.weights.sum())
-            if spare_weight > 0:
-                result = update(past, added, old.centers, settings, workers)
-                rows = label_source(batch, result.centers, workers)
-                if rows.mean_cost <= _USUAL_MARGIN * old.usual_cost and not result.n_empty:
-                    model = build_model(inputs, batch, result, rows, settings.on_sphere, workers)
-                    kept = {"usual_cost": old.usual_cost, "cut_scores": old.cut_scores}
-                    return model.replace(spare_weight=spare_weight, **kept), 0
+            updated = update(old, past, batch, settings, workers)
+            if updated is not None:
+                return updated, 0
     result = recluster(past, batch, settings, workers)
     if old is not None:
         order = matching_order(result.centers, old.centers, workers)

@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster.hierarchy import fcluster
 
 from skrbf import HierKMeans
 from skrbf.metrics import clustering_accuracy
@@ -46,6 +49,19 @@ def test_usual_batches_are_updates_until_the_weight_has_doubled():
     assert_array_equal(model.labels_, model.predict(X[:1000]))
     assert model.leaf_labels_.max() <= len(model.linkage_matrix_)
     assert -model.score(X) < 1.002 * HierKMeans(9).fit(X).inertia_
+
+
+@pytest.mark.parametrize("linkage", ["ward", "average"])
+def test_an_update_has_the_hierarchy_of_its_own_summaries(linkage):
+    X = grid_of_blobs(5000, side=3)[0]
+    model = HierKMeans(9, linkage=linkage).fit(X[:4000])
+    before = model.linkage_matrix_
+    assert was_updated(model, X[4000:])
+    merges = pickle.loads(pickle.dumps(model)).linkage_matrix_
+    assert_array_equal(model.set_params(linkage="single").linkage_matrix_, merges)
+    assert 0 < abs(merges[-1, 2] / before[-1, 2] - 1) < 0.2
+    cut = fcluster(merges.copy(), 9, "maxclust")
+    assert clustering_accuracy(model.labels_, cut[model.leaf_labels_]) > 0.99
 
 
 def test_a_few_rows_of_a_new_cluster_are_not_absorbed():
