@@ -104,9 +104,7 @@ def blob_tables(shapes, forms):
 TINY, MEDIUM = [(100, 6), (100, 120)], [(10_000, 6), (10_000, 120)]
 PLAIN = blob_tables(TINY + MEDIUM, ["float64"])
 OTHER_FORMS = blob_tables(TINY + MEDIUM, list(FORMS)[1:])
-HUGE = blob_tables([(1_000_000, 6), (1_000_000, 48)], ["float64"]) | blob_tables(
-    [(1_000_000, 6)], ["float32", "sparse"]
-)
+HUGE = blob_tables([(1_000_000, 6), (1_000_000, 48)], ["float64"])
 UNTUNED = blob_tables([(700, 19), (2500, 900), (37_000, 11)], ["float64"]) | {
     "spambase, 3,600 x 57": (labelled, "spambase", 3600),
     "phoneme, 4,400 x 5": (labelled, "phoneme", 4400),
@@ -233,9 +231,9 @@ def timed(name, method, table, contender):
         return lambda: model.fit(X).kneighbors(Q), lambda found: f"{found[0].mean():.5g}"
     if method == "fit_transform":
         is_graph = name == "KNNTransformer"
-        return lambda: model.fit_transform(X), lambda out: (
-            f"{out.data.mean():.5g}" if is_graph else str(out.shape[1])
-        )
+        return lambda: model.fit_transform(
+            X
+        ), lambda out: f"{out.data.mean():.5g}" if is_graph else str(out.shape[1])
     if method == "fit":  # a network's, which can take long: the next cases use the last one
 
         def fit():
@@ -274,7 +272,10 @@ PLAN = {
     ],
     "HierKMeans": [
         (PLAIN, ["fit", "fit_transform", "predict", "transform", "score", "partial_fit", "grid"]),
-        (OTHER_FORMS | HUGE, ["fit", "predict"]),
+        (
+            OTHER_FORMS | HUGE | blob_tables([(1_000_000, 6)], ["float32", "sparse"]),
+            ["fit", "predict"],
+        ),
         (UNTUNED | PIXELS | DIRECTIONS, ["fit", "predict", "stream of partial_fit"]),
         (FRAMES, ["fit"]),
     ],

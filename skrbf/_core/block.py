@@ -11,12 +11,10 @@ from .._kernels import rows as kernels
 from .._kernels.simd import LINE_BYTES
 from .._kernels.table import FLOAT32, FLOAT64, SPARSE, Table
 from .cost import pass_ns
-from .threads import Workers
+from .threads import SERIAL, Workers
 
 Array = NDArray[Any]
 Matrix = Any  # a 2-D array or a CSR array
-
-_MIDDLE_ROWS = 64  # few, so that finding the middle costs less than one prediction
 
 
 def _frozen(array: Array) -> Array:
@@ -45,18 +43,46 @@ def as_table(X: Matrix) -> Table:
     )
 
 
-def as_matrix(X: Matrix, scale: float = 1.0) -> Matrix:
+def _sorted_copy(X: Matrix, table: Table, workers: Workers) -> Matrix:
+    columns, values = np.empty(X.nnz, np.int32), np.empty(X.nnz)
+    workers.run(
+        lambda start, stop: kernels.sort_columns(
+            table, start, stop, np.zeros(kernels.LONGEST_SORTED, np.int32), columns, values
+        ),
+        table.n_rows,
+        pass_ns(table, 10),
+    )
+    return sparse.csr_array((values, columns, X.indptr.copy()), X.shape)
+
+
+def _canonical(X: Matrix, workers: Workers) -> Matrix:
+    """Return a float64 CSR array with rising columns and no stored zero. `X` is not changed."""
+    if type(X) is not sparse.csr_array or X.dtype != np.float64:
+        X = sparse.csr_array(X, dtype=np.float64)
+    table = as_table(X)
+    is_valid, is_rising, has_zero = kernels.inspect_sparse(table)
+    if not is_valid or X.indices.dtype != np.int32:  # the table's cast can hide a wrong index
+        X = sparse.csr_array(X)
+        X.check_format(full_check=True)  # says what is wrong, or drops unused items at the end
+        table = as_table(X)
+        is_valid, is_rising, has_zero = kernels.inspect_sparse(table)
+        if not is_valid:
+            raise ValueError("X is a sparse matrix with invalid indices.")
+    if is_rising and not has_zero:
+        return X
+    X = _sorted_copy(X, table, workers)  # scikit-learn's vectorizers leave columns unsorted
+    X.sum_duplicates()
+    X.eliminate_zeros()
+    return X
+
+
+def as_matrix(X: Matrix, scale: float = 1.0, workers: Workers = SERIAL) -> Matrix:
     """Return ``X * scale`` as a C-ordered float array or a canonical float64 CSR array."""
     if isinstance(X, np.ndarray):
         narrow = scale == 1 and (X.itemsize <= 2 or X.dtype.char == "f")
         X = np.ascontiguousarray(X, np.float32 if narrow else np.float64)
     else:
-        X = sparse.csr_array(X, dtype=np.float64)
-        X.check_format(full_check=True)  # kernels trust the indices
-        if not (X.has_canonical_format and X.data.all()):
-            X = X.copy()
-            X.sum_duplicates()
-            X.eliminate_zeros()
+        X = _canonical(X, workers)
     return X if scale == 1 else X * scale
 
 
@@ -155,4 +181,4 @@ def widest(magnitudes: list[tuple[float, float]]) -> tuple[float, float]:
 def find_middle(table: Table) -> tuple[Array, float, float]:
     """Return a point amid dense rows, and the distances of a typical and a far one from it."""
     origin = np.empty(table.n_features)
-    return origin, *kernels.find_middle(table, np.empty(_MIDDLE_ROWS), origin)
+    return origin, *kernels.find_middle(table, np.zeros(kernels.MIDDLE_SCRATCH), origin)

@@ -16,6 +16,7 @@ from .validation import (
     EXACT_INTEGERS,
     as_numeric,
     is_dask,
+    is_plain,
     refuse_merged_integers,
     refuse_non_finite,
 )
@@ -48,7 +49,7 @@ class Columns(Record):
     @classmethod
     def of(cls, X: Any, owner: str) -> Self:
         """Return the columns of a table that is known to be two-dimensional."""
-        if type(X) is np.ndarray:
+        if is_plain(X):
             return cls(owner=owner, n_features=X.shape[1], names=None)
         seen = _stand_in(owner)()
         validate_data(seen, X, skip_check_array=True)
@@ -63,7 +64,7 @@ class Columns(Record):
         """Raise or warn, as scikit-learn does, unless a table has these columns."""
         # The plain cases first: `validate_data` takes longer than a one-row prediction.
         if self.names is None:
-            if type(X) is np.ndarray and X.shape[1:] == (self.n_features,):
+            if is_plain(X) and X.shape[1:] == (self.n_features,):
                 return
         elif _names_of(X) == self._name_list:
             return
@@ -156,7 +157,7 @@ class InputMap(Record):
 
     def queries(self, X: Any, workers: Workers) -> Matrix:
         """Return rows that fit in memory."""
-        matrix = as_matrix(as_numeric(X, self.columns.owner))
+        matrix = as_matrix(as_numeric(X, self.columns.owner), workers=workers)
         self.columns.verify(X)
         if not magnitudes(as_table(matrix), workers)[1] < EXACT_INTEGERS or self.scale != 1:
             self._check_reach(self._magnitudes(X, Source(matrix), self.columns, workers)[1])

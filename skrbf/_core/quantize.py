@@ -60,8 +60,8 @@ def quantize(
 ) -> Quantized:
     """Return some rows quantized. One side of a product needs the negative `sign`."""
     out = out or _blank(len(rows), table.n_features)
-    scratch, shorts = np.empty(table.n_features), out.pairs.view(np.int16)
-    kernels.quantize_rows(table, rows, factors, quantizer, sign, scratch, shorts, out.half_norms)
+    shorts = out.pairs.view(np.int16)
+    kernels.quantize_rows(table, rows, factors, quantizer, sign, shorts, out.half_norms)
     return out
 
 

@@ -22,6 +22,11 @@ def is_dask(X: Any) -> bool:
     return module is not None and isinstance(X, module.Array)
 
 
+def is_plain(X: Any) -> bool:
+    """Tell whether `X` is an array or a CSR matrix, and so has no names to check."""
+    return type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+
+
 def _columns(X: Any) -> Iterator[tuple[Any, Array]]:
     """Yield the name and the values of each column, for error messages."""
     if hasattr(X, "columns"):
@@ -72,7 +77,7 @@ def refuse_non_finite(block: Block, names: Array | None, allows_nan: bool) -> No
 def as_numeric(X: Any, owner: str | None = None) -> Matrix:
     """Return `X` as a numeric 2-D array or sparse matrix. `owner` is for error messages."""
     # The plain case first: `check_array` takes longer than a one-row prediction.
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+    if is_plain(X) and X.ndim == 2 and all(X.shape) and X.dtype.kind in "fiub":
         return X
     if np.ma.is_masked(X):
         raise ValueError(f"Input X has masked (missing) values. {_ENCODER_HINT}")

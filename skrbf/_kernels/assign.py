@@ -22,7 +22,7 @@ from .jit import (
     kernel,
 )
 from .pairwise import PackedPoints, sparse_line
-from .quantize import UNREACHED, Quantized, Quantizer, pack_row
+from .quantize import UNREACHED, Quantized, Quantizer, pack_panel
 from .simd import (
     DOUBLE_LANES,
     PAIR_LANES,
@@ -46,6 +46,7 @@ from .table import (
     distance_to_point,
     item,
     mixed_sum,
+    prefetch_ahead,
     span,
 )
 from .tiles import TILE_ROWS, as_tile, product_tile, store_tile
@@ -165,8 +166,8 @@ def assign_dense(
     unclipped = (quantizer.radius - slack) ** 2 / 2 - 1
     for top in range(0, len(places), PAIR_LANES):
         height = min(PAIR_LANES, len(places) - top)
+        pack_panel(pairs, places, top, height, panel)
         for lane in range(height):
-            pack_row(pairs, places[top + lane], panel, lane)
             sizes[lane] = half_norms[np.uintp(places[top + lane])]
         initial = load_line(sizes, 0)
         for center in range(0, centers.n_rows, TILE_ROWS):
@@ -315,7 +316,8 @@ def nearest_in_group(
     groups, out : (n_rows,) of all the table's rows
     starts, members : group g holds the points ``members[starts[g] : starts[g + 1]]``
     """
-    for row in rows:
+    for place, row in enumerate(rows):
+        prefetch_ahead(table, rows, place)
         first, stop, nearest = starts[groups[row]], starts[groups[row] + 1], np.inf
         out[row] = members[first]
         for point in members[first : stop if stop > first + 1 else first]:

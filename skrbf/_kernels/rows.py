@@ -1,11 +1,26 @@
-"""Passes that describe rows: their magnitudes, ranges, hashes and duplicates."""
+"""Passes that describe rows: their magnitudes, ranges, hashes, duplicates and sparse form."""
 
 import numpy as np
 
 from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, HashBuffer, IntBuffer, Ints, helper, kernel
-from .table import SPARSE, Table, column_at, item, span, two_sum
+from .simd import (
+    PAIR_LANES,
+    full_like,
+    load_line,
+    load_octet,
+    maximum,
+    minimum,
+    store,
+    total,
+    where,
+    zero_octet,
+)
+from .table import SPARSE, Table, column_at, item, octet, span, two_sum
 
 _MEDIAN_ROWS = 9  # a median of these survives four outliers
+_DISTANCE_ROWS = 64  # few, so that finding the middle costs less than one prediction
+MIDDLE_SCRATCH = max(8 * _MEDIAN_ROWS, _DISTANCE_ROWS)
+LONGEST_SORTED = 2048  # items in a row; sorting by ranks takes time in their square
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -24,6 +39,64 @@ def magnitudes(table: Table, start: int, stop: int) -> tuple[float, float]:
         most = max(most, pattern)
     least = min(least + np.uint64(1), np.uint64(0x7FF << 52))
     return np.uint64(least).view(np.float64), np.uint64(most).view(np.float64)
+
+
+@kernel
+def inspect_sparse(table: Table) -> tuple[bool, bool, bool]:
+    """Tell whether any CSR arrays are valid, have rising columns in each row, and hold a zero."""
+    starts, columns = table.starts, table.columns
+    is_valid = len(starts) == table.n_rows + 1 and len(columns) == len(table.doubles)
+    if not (is_valid and starts[0] == 0 and starts[-1] == len(columns)):
+        return False, False, False
+    n_falls, highest, n_zeros = 0, np.uint32(0), 0
+    for at in range(len(columns)):
+        highest = max(highest, np.uint32(columns[at]))  # a negative one wraps to the top
+        n_zeros += table.doubles[at] == 0
+    for at in range(len(columns) - 1):
+        n_falls += columns[at] >= columns[at + 1]
+    for row in range(table.n_rows):
+        start, stop = starts[row], starts[row + 1]
+        if not start <= stop <= len(columns):
+            return False, False, False
+        if 0 < start < stop:  # columns may fall where a row begins
+            n_falls -= columns[start - 1] >= columns[start]
+    return int(highest) < table.n_features, n_falls == 0, n_zeros > 0
+
+
+@kernel
+def sort_columns(
+    table: Table,
+    start: int,
+    stop: int,
+    scratch: IntBuffer,
+    columns: IntBuffer,
+    values: DoubleBuffer,
+) -> None:
+    """Copy some rows of a valid CSR table, each in order of column.
+
+    An item goes to the place that the count of lower columns gives, which takes no branch. Rows
+    that are too long for this, or that repeat a column, are copied as they are.
+
+    scratch : (LONGEST_SORTED,)
+    columns, values : (n_stored,) outputs
+    """
+    for row in range(start, stop):
+        first, size = table.starts[row], table.starts[row + 1] - table.starts[row]
+        own, n_ranked, ranks_total = table.columns[first:], size * (size <= LONGEST_SORTED), 0
+        for at in range(n_ranked):
+            scratch[at] = own[at]
+        for at in range(0, n_ranked, PAIR_LANES):
+            line = load_line(scratch, at)
+            ranks = full_like(line, 0)
+            for other in range(n_ranked):
+                ranks = where(line <= own[other], ranks, ranks + 1)
+            store(scratch, at, ranks)
+        for at in range(n_ranked):
+            ranks_total += scratch[at]
+        is_ranked = ranks_total == size * (size - 1) // 2  # equal columns share the lower rank
+        for at in range(size):
+            place = np.uintp(first + (scratch[at] if is_ranked else at))
+            columns[place], values[place] = own[at], table.doubles[np.uintp(first + at)]
 
 
 @helper
@@ -165,18 +238,34 @@ def _insert_sorted(values: DoubleBuffer, size: int, value: float) -> None:
 def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> tuple[float, float]:
     """Write the column medians of a few evenly spread dense rows.
 
-    Return the median and the 95th percentile of ``len(scratch)`` rows' distances from it.
+    Return the median and the 95th percentile of some more rows' distances from it.
+
+    scratch : (MIDDLE_SCRATCH,)
     """
     n_picked, width = min(_MEDIAN_ROWS, table.n_rows), table.n_features
     step = table.n_rows // n_picked * width
-    for column in range(width):
+    for first in range(0, width, 8):  # an insertion sort without branches, in 8 columns at once
+        n_columns = min(8, width - first)
         for pick in range(n_picked):
-            _insert_sorted(scratch, pick, item(table, pick * step + column))
-        origin[column] = scratch[n_picked // 2]
-    n_picked, n_apart = min(len(scratch), table.n_rows), np.int64(0)
+            for column in range(n_columns):
+                scratch[8 * pick + column] = item(table, pick * step + first + column)
+        for pick in range(1, n_picked):
+            values = load_octet(scratch, 8 * pick)
+            for place in range(pick):
+                held = load_octet(scratch, 8 * place)
+                store(scratch, 8 * place, minimum(held, values))
+                values = maximum(held, values)
+            store(scratch, 8 * pick, values)
+        for column in range(n_columns):
+            origin[first + column] = scratch[n_picked // 2 * 8 + column]
+    n_picked, n_apart = min(_DISTANCE_ROWS, table.n_rows), np.int64(0)
     for pick in range(n_picked):
-        at, size = pick * table.n_rows // n_picked * width, 0.0
-        for column in range(width):
+        at, lanes = pick * table.n_rows // n_picked * width, zero_octet()
+        for column in range(0, width & -8, 8):
+            offsets = octet(table, at + column) - load_octet(origin, column)
+            lanes += offsets * offsets
+        size = total(lanes)
+        for column in range(width & -8, width):
             size += (item(table, at + column) - origin[column]) ** 2
         if size > 2.0**-1000:
             _insert_sorted(scratch, n_apart, np.sqrt(size))

@@ -24,7 +24,7 @@ from .jit import (
     helper,
     kernel,
 )
-from .quantize import UNREACHED, Quantized, Quantizer, pack_row
+from .quantize import UNREACHED, Quantized, Quantizer, pack_panel
 from .simd import (
     PAIR_LANES,
     emit_splat,
@@ -35,11 +35,13 @@ from .simd import (
     minimum,
     store,
 )
+from .table import Table
 from .tiles import TILE_ROWS, as_tile, emit_product, product_tile, store_tile
+from .transfer import Clusters, distance_to_center
 
 LIST_LENGTH = 8  # half as many cost 0.4% of inertia on embeddings, and twice as many gain 0.3%
 STRIDE = PAIR_LANES // 2  # the pairs that one step of a single product reads
-UNRESOLVED = -1  # heads the list of a row that quantization does not resolve
+LARGEST_SCORE = 1e100  # an outlier's, so that sums of weighted scores stay finite
 
 _BLUR = 4.0  # distances of fewer slacks than this are mostly rounding
 _REPELLENT = 1e20  # a factor that keeps a centre off every list
@@ -50,6 +52,7 @@ class Shortlists(NamedTuple):
 
     clusters: IntBuffer2D  # (n_rows, LIST_LENGTH) cheapest first; padded with the first
     scores: DoubleBuffer  # (n_rows,) half the quantized squared distance to the row's cluster
+    unresolved: IntBuffer  # (n_rows,) 1 where quantization fails, so that exact distances must rank
 
 
 class Candidates(NamedTuple):
@@ -104,7 +107,7 @@ def list_cheapest(
 ) -> None:
     """List the candidates that each of `rows` could join most cheaply.
 
-    A row is `UNRESOLVED` if it was clipped, or if two centres lie within the blur around it.
+    A row is *unresolved* if it was clipped, or if two centres lie within the blur around it.
 
     panel : (n_pairs * PAIR_LANES,) scratch for a group of rows, one in each lane
     lines : (LIST_LENGTH + TILE_ROWS, PAIR_LANES) scratch for sorted keys, and a tile's scores
@@ -118,8 +121,8 @@ def list_cheapest(
         mask += mask + 1
     for top in range(0, len(rows), PAIR_LANES):
         height = min(PAIR_LANES, len(rows) - top)
+        pack_panel(quantized.pairs, rows, top, height, panel)
         for lane in range(height):
-            pack_row(quantized.pairs, rows[top + lane], panel, lane)
             # Rounding down leaves a score at -1 or above, and keys must be positive.
             scores[0, lane] = quantized.half_norms[np.uintp(rows[top + lane])] + 2
         initial = load_line(scores, 0)
@@ -144,8 +147,7 @@ def list_cheapest(
                 out.clusters[row, place] = candidates.numbers[np.uintp(key & mask)]
             out.scores[row] = np.int32(keys[0, lane] & ~mask).view(np.float32)
             is_clipped = quantized.half_norms[row] > unclipped or out.scores[row] >= _REPELLENT
-            if is_clipped or keys[1, lane] < blurred:
-                out.clusters[row, 0] = UNRESOLVED
+            out.unresolved[row] = is_clipped or keys[1, lane] < blurred
 
 
 @helper
@@ -164,22 +166,26 @@ def _four_products(row: IntBuffer, centers: IntBuffer2D, listed: IntBuffer) -> A
 
 @kernel
 def propose(
+    table: Table,
+    scale: float,
     quantized: Quantized,
     weights: Doubles,
     rows: Longs,
     labels: Ints,
     shortlists: Shortlists,
     negated: Quantized,
-    masses: Doubles,
+    clusters: Clusters,
     padded: IntBuffer,
     targets: IntBuffer,
 ) -> None:
     """Write each of `rows`' cheapest listed cluster to `targets`, and update its score.
 
+    scale, quantized : the quantizer's scale, and all the table's rows under it
     weights, labels, targets : (n_rows,) of all the rows; a row's label is on its list
-    negated, masses : of all the clusters, with the pairs padded to a multiple of STRIDE
+    negated : all the centres quantized, with the pairs padded to a multiple of STRIDE
     padded : scratch for one row's pairs, padded alike
     """
+    masses = clusters.masses
     for signed_row in rows:
         row = np.uintp(signed_row)
         for pair in range(quantized.pairs.shape[1]):
@@ -191,10 +197,15 @@ def propose(
             products = _four_products(padded, negated.pairs, listed)
             for place in range(4):
                 cluster = np.uintp(listed[place])
-                score = products[place] + quantized.half_norms[row] + negated.half_norms[cluster]
+                score = float(
+                    products[place] + quantized.half_norms[row] + negated.half_norms[cluster]
+                )
+                if shortlists.unresolved[row]:
+                    distance = distance_to_center(table, signed_row, clusters, np.int64(cluster))
+                    score = min(distance * scale * scale / 2, LARGEST_SCORE)
                 after = masses[cluster] + weight
                 if listed[place] == own:
-                    shortlists.scores[row], after = score, masses[cluster] - weight
+                    shortlists.scores[row], after = min(score, UNREACHED), masses[cluster] - weight
                 cost = score * masses[cluster] / after if after > 0 else -1.0  # alone, it stays
                 if cost < lowest:
                     lowest, target = cost, listed[place]

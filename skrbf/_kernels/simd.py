@@ -45,14 +45,14 @@ class _VectorModel(models.PrimitiveModel):
 # Code generation, shared with the tiles.
 
 
-def _indices(values: Any) -> Any:
+def emit_indices(values: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(values)), list(values))
 
 
 def emit_splat(builder: Any, scalar: Any, width: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
     first = builder.insert_element(empty, scalar, _I32(0))
-    return builder.shuffle_vector(first, empty, _indices([0] * width))
+    return builder.shuffle_vector(first, empty, emit_indices([0] * width))
 
 
 def emit_call(name: str, builder: Any, *vectors: Any) -> Any:
@@ -99,7 +99,7 @@ def _emit_maximum(builder: Any, a: Any, b: Any) -> Any:
 
 def emit_alternate(builder: Any, vector: Any) -> list[Any]:
     """Return the even lanes and the odd ones."""
-    halves = (_indices(range(first, vector.type.count, 2)) for first in (0, 1))
+    halves = (emit_indices(range(first, vector.type.count, 2)) for first in (0, 1))
     return [builder.shuffle_vector(vector, vector, half) for half in halves]
 
 
@@ -184,6 +184,20 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     return types.void(array, types.int64, vector), codegen
 
 
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start loading an item's cache line. Any position is harmless, even outside the array."""
+
+    def codegen(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, as data, soon
+
+    return types.void(array, types.int64), codegen
+
+
 # Lane by lane.
 
 
@@ -253,7 +267,7 @@ def only_lane(typing: Any, like: Any, index: Any) -> Any:
 
     def codegen(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         chosen = emit_splat(builder, values[1], like.width)
-        return builder.icmp_signed("==", _indices(range(like.width)), chosen)
+        return builder.icmp_signed("==", emit_indices(range(like.width)), chosen)
 
     return Vector(types.boolean, like.width)(like, types.int32), codegen
 
@@ -279,7 +293,7 @@ def smallest(typing: Any, vector: Any) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         while (width := value.type.count) > 1:
             low, high = (
-                builder.shuffle_vector(value, value, _indices(half))
+                builder.shuffle_vector(value, value, emit_indices(half))
                 for half in (range(width // 2), range(width // 2, width))
             )
             value = emit_minimum(builder, low, high)

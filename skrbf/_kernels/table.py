@@ -10,12 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .jit import Doubles, Ints, Longs, Singles, helper
-from .simd import load_octet, only_lane, total, where, zero_octet
+from .simd import load_octet, only_lane, prefetch, total, where, zero_octet
 
 FLOAT64, FLOAT32, SPARSE = range(3)
 SQUARES, ABSOLUTES, PRODUCTS = range(3)
 
 CANCELLATION = 2.0**-10  # a sum that falls below this share of a term is done again
+
+_ROWS_AHEAD = 4
+_PREFETCHED_ITEMS = 256  # beyond these, the CPU has seen where the loads are going
 
 
 class Table(NamedTuple):
@@ -43,6 +46,17 @@ def octet(table: Table, at: int) -> Any:
     if table.storage == FLOAT32:
         return load_octet(table.singles, at)
     return load_octet(table.doubles, at)
+
+
+@helper
+def prefetch_ahead(table: Table, rows: Longs, place: int) -> None:
+    """Start loading a dense row listed a little after `place`, which the CPU cannot foresee."""
+    start = rows[min(place + _ROWS_AHEAD, len(rows) - 1)] * table.n_features
+    for at in range(start, start + min(table.n_features, _PREFETCHED_ITEMS), 8):
+        if table.storage == FLOAT32:
+            prefetch(table.singles, at)
+        else:
+            prefetch(table.doubles, at)
 
 
 @helper
@@ -99,10 +113,11 @@ def mixed_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
         a_column = np.int64(column_at(a, a_at, a_start)) if a_at < a_stop else 2**62
         b_column = np.int64(column_at(b, b_at, b_start)) if b_at < b_stop else 2**62
         column = min(a_column, b_column)
+        # Multiplying by 0 or 1 takes the place of a branch that cannot be predicted.
         value = term(
             kind,
-            item(a, a_at) if a_column == column else 0.0,
-            item(b, b_at) if b_column == column else 0.0,
+            (item(a, a_at) if a_at < a_stop else 0.0) * (a_column == column),
+            (item(b, b_at) if b_at < b_stop else 0.0) * (b_column == column),
         )
         a_at += a_column == column
         b_at += b_column == column

@@ -16,7 +16,7 @@ import numpy as np
 
 from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, IntBuffer, Ints, Longs, helper, kernel
 from .simd import fma, load_octet, store, total, zero_octet
-from .table import Table, item, octet
+from .table import Table, item, octet, prefetch_ahead
 
 _LEAST_REST = 2.0**-20  # a row that is all but this share of its cluster would leave only rounding
 
@@ -29,7 +29,7 @@ class Clusters(NamedTuple):
 
 
 @helper
-def _distance(table: Table, row: int, clusters: Clusters, cluster: int) -> float:
+def distance_to_center(table: Table, row: int, clusters: Clusters, cluster: int) -> float:
     width, lanes = table.n_features, zero_octet()
     for column in range(0, width & -8, 8):
         point = octet(table, row * width + column) - load_octet(clusters.origin, column)
@@ -59,7 +59,7 @@ def _blend(
 @helper
 def _effect(table: Table, row: int, weight: float, clusters: Clusters, cluster: int) -> Any:
     """Return what a row of signed `weight` adds to a cluster's inertia, and its new mass."""
-    mass, distance = clusters.masses[cluster], _distance(table, row, clusters, cluster)
+    mass, distance = clusters.masses[cluster], distance_to_center(table, row, clusters, cluster)
     after = mass + weight
     if clusters.on_sphere:
         after = np.sqrt(after * after - mass * weight * distance)
@@ -72,7 +72,8 @@ def add_rows(table: Table, weights: Doubles, rows: Longs, labels: Ints, clusters
 
     weights, labels : (n_rows,) of all the table's rows
     """
-    for row in rows:
+    for place, row in enumerate(rows):
+        prefetch_ahead(table, rows, place)
         cluster = np.int64(labels[row])
         mass = clusters.masses[cluster]
         after = clusters.masses[cluster] = mass + weights[row]
@@ -93,7 +94,8 @@ def transfer_rows(
     weights, targets, labels : (n_rows,) of all the table's rows
     """
     gain, masses = 0.0, clusters.masses
-    for row in rows:
+    for place, row in enumerate(rows):
+        prefetch_ahead(table, rows, place)
         old, new, weight = np.int64(labels[row]), np.int64(targets[row]), weights[row]
         if masses[old] - weight <= _LEAST_REST * masses[old]:
             continue

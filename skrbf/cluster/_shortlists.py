@@ -12,17 +12,16 @@ its own centre so near that Lloyd's steps never move it, so these end several pe
 import numpy as np
 
 from .._core.block import Array, Block, aligned_zeros, as_table, round_up
-from .._core.chunks import slices
+from .._core.chunks import CACHE_ITEMS, row_chunks, slices
 from .._core.cost import pass_ns, quantized_tile_ns
 from .._core.draws import draw_by_weight, waiting_times
-from .._core.nearest import nearest
 from .._core.pairwise import Pairwise
 from .._core.quantize import Screen, quantize
 from .._core.threads import Workers
 from .._kernels import shortlist as kernels
 from .._kernels.pairwise import SQUARED_DISTANCE
 from .._kernels.quantize import Quantized
-from .._kernels.shortlist import LIST_LENGTH, STRIDE, UNRESOLVED, Candidates, Shortlists
+from .._kernels.shortlist import LARGEST_SCORE, LIST_LENGTH, STRIDE, Candidates, Shortlists
 from .._kernels.simd import PAIR_LANES
 from .._kernels.tiles import TILE_ROWS
 from .._kernels.transfer import Clusters, add_rows, transfer_rows
@@ -50,7 +49,6 @@ _LEAF_SWEEPS = 2  # without them, a leaf can span two clusters
 _ROUND_TOLS = 5  # a round that gains less than this many times `tol` is the last
 _ROUNDS_IN_CELLS = 2  # later ones must look further to find anything new
 _TASK_ROWS = 2048  # large cells are shared between threads
-_LARGEST_SCORE = 1e100  # an outlier's, so that sums of weighted scores stay finite
 
 
 def _by_label(labels: Array, n_groups: int) -> Array:
@@ -79,7 +77,9 @@ class Shortlister:
         self._typical_weight = float(np.median(block.weights))
         n_rows = block.table.n_rows
         self._lists = Shortlists(
-            clusters=np.empty((n_rows, LIST_LENGTH), np.int32), scores=np.empty(n_rows)
+            clusters=np.empty((n_rows, LIST_LENGTH), np.int32),
+            scores=np.empty(n_rows),
+            unresolved=np.empty(n_rows, np.int32),
         )
         self._labels, self._all_rows = np.zeros(n_rows, np.int32), np.arange(n_rows)
 
@@ -184,13 +184,31 @@ class Shortlister:
         self.workers.run(fill, len(points), pass_ns(table, 2))
         return result
 
-    def _list(self, rows: Array, candidates: Candidates) -> None:
+    def _list(self, rows: Array, candidates: Candidates, centers: Array) -> None:
         panel = aligned_zeros(self._quantized.pairs.shape[1] * PAIR_LANES, np.int32)
         # More lines than the kernel needs, as only large arrays are aligned.
         lines = aligned_zeros(64 * PAIR_LANES, np.int32).reshape(-1, PAIR_LANES)
         kernels.list_cheapest(
             self._quantizer, self._quantized, rows, candidates, panel, lines, self._lists
         )
+        unresolved = rows[self._lists.unresolved[rows] > 0]
+        if len(unresolved):
+            self._list_exactly(unresolved, candidates, centers)
+
+    def _list_exactly(self, rows: Array, candidates: Candidates, centers: Array) -> None:
+        """Make the lists of rows that are too far out, or too near two centres, to be quantized."""
+        numbers, lists, scale = candidates.numbers, self._lists, self._quantizer.scale
+        measure = Pairwise(centers[numbers], SQUARED_DISTANCE, candidates.factors)
+        n_listed = min(LIST_LENGTH, len(numbers))
+        for part in row_chunks(len(rows), max(len(numbers), centers.shape[1]), CACHE_ITEMS):
+            own = rows[part]
+            costs = measure(as_table(self._points(own)))
+            cheapest = costs.argpartition(n_listed - 1, axis=1)[:, :n_listed]
+            costs = np.take_along_axis(costs, cheapest, axis=1)
+            cheapest = numbers[np.take_along_axis(cheapest, costs.argsort(axis=1), axis=1)]
+            lists.clusters[own], lists.clusters[own, :n_listed] = cheapest[:, :1], cheapest
+            lengths = (np.sqrt(costs.min(axis=1)) * scale).clip(max=LARGEST_SCORE**0.5)
+            lists.scores[own] = lengths**2 / 2
 
     def _candidates_by_cell(self, centers: Array, size: int) -> list[Array]:
         """Return the centres that each cell's rows choose from: its own, and the next nearest."""
@@ -217,7 +235,7 @@ class Shortlister:
         everyone = Candidates(numbers=np.arange(len(centers)), negated=negated, factors=factors)
         if n_per_cell is None or len(centers) <= n_per_cell:
             self.workers.run(
-                lambda start, stop: self._list(rows[start:stop], everyone),
+                lambda start, stop: self._list(rows[start:stop], everyone, centers),
                 len(rows),
                 pass_ns(self.block.table) + quantized_tile_ns(*centers.shape),
             )
@@ -228,13 +246,9 @@ class Shortlister:
                 for cell, places in enumerate(members(self._cells[rows], len(by_cell)))
                 for part in slices(len(places), _TASK_ROWS)
             ]
-            self.workers.map(lambda task: self._list(task[0], _among(everyone, task[1])), tasks)
-        unresolved = rows[lists.clusters[rows, 0] == UNRESOLVED]
-        if len(unresolved):  # these get their exactly nearest centre, and no other
-            block = Block.of(self._points(unresolved))
-            labels, distances = nearest(block, centers, self.workers)
-            scores = (np.sqrt(distances) * self._quantizer.scale).clip(max=_LARGEST_SCORE**0.5) ** 2
-            lists.clusters[unresolved], lists.scores[unresolved] = labels[:, None], scores / 2
+            self.workers.map(
+                lambda task: self._list(task[0], _among(everyone, task[1]), centers), tasks
+            )
         self._labels[rows] = lists.clusters[rows, 0]
 
     def _start(self, rows: Array, weights: Array, centers: Array, on_sphere: bool) -> Clusters:
@@ -260,13 +274,23 @@ class Shortlister:
     def _sweep(self, rows: Array, weights: Array, clusters: Clusters) -> float:
         """Move rows within their lists, and return roughly the share of the inertia gained."""
         labels, lists, table = self._labels, self._lists, self.block.table
+        scale = self._quantizer.scale
         negated, targets = self._quantize(clusters.centers, STRIDE), np.empty_like(labels)
 
         def propose(start: int, stop: int) -> Array:
             own, padded = rows[start:stop], np.zeros(negated.pairs.shape[1], np.int32)
-            masses = clusters.masses
             kernels.propose(
-                self._quantized, weights, own, labels, lists, negated, masses, padded, targets
+                table,
+                scale,
+                self._quantized,
+                weights,
+                own,
+                labels,
+                lists,
+                negated,
+                clusters,
+                padded,
+                targets,
             )
             return own[targets[own] != labels[own]]
 
@@ -274,7 +298,7 @@ class Shortlister:
         gain = transfer_rows(table, weights, movers, targets, labels, clusters)
         # Scores are bounded, so that no outlier makes the other rows' gains look small.
         inertia = 2 * lists.scores[rows].sum() * self._typical_weight
-        return gain * self._quantizer.scale * self._quantizer.scale / max(inertia, 1e-300)
+        return gain * scale * scale / max(inertia, 1e-300)
 
 
 def _among(everyone: Candidates, numbers: Array) -> Candidates:

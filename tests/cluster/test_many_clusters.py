@@ -65,10 +65,12 @@ def test_an_outlier_costs_the_other_rows_nothing(on_noise, far, weight):
     assert HierKMeans(301).fit(X, None, weights).inertia_ < 1.005 * on_noise.inertia_
 
 
-def test_groups_too_far_apart_for_quantized_rows():
-    X = NOISE[:, :3] + 1e7 * (np.arange(len(NOISE)) % 3)[:, None]
-    near = X - (1e7 - 20) * (np.arange(len(NOISE)) % 3)[:, None]
-    assert HierKMeans(150).fit(X).inertia_ < 1.05 * HierKMeans(150).fit(near).inertia_
+@pytest.mark.parametrize(("width", "k"), [(3, 150), (40, 300)])
+@pytest.mark.parametrize("distance", [1e4, 1e7, 1e12])
+def test_groups_too_far_apart_for_quantized_rows(width, k, distance):
+    X, groups = NOISE[:, :width], (np.arange(len(NOISE)) % 3)[:, None]
+    near, far = (HierKMeans(k).fit(X + apart * groups).inertia_ for apart in (20, distance))
+    assert far < 1.008 * near
 
 
 def test_invariance():

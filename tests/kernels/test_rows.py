@@ -3,11 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from skrbf._core.block import Block, as_matrix, as_table, find_middle, magnitudes
 from skrbf._core.duplicates import Hasher, Merge, column_ranges, link_duplicates
 from skrbf._core.quantize import choose_quantizer, quantize
 from skrbf._core.threads import SERIAL
+from skrbf._kernels.rows import LONGEST_SORTED
 from tests import oracles
 from tests.oracles import KINDS, SEEDS, STORAGES, T, awkward_rows
 
@@ -75,3 +77,32 @@ def test_quantized_rows_bound_the_distances(kind, n_rows, width, zoom, seed):
     is_inside = np.linalg.norm(Z, axis=1) < quantizer.radius - quantizer.slack
     assert excess.max() <= quantizer.slack
     assert (excess[is_inside][:, is_inside] >= -quantizer.slack).all()
+
+
+@pytest.mark.parametrize("n_columns", [7, 300, 10**6])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+def test_sparse_rows_become_canonical(n_columns, index_type):
+    rng = np.random.default_rng(0)
+    starts = np.cumsum([0, 0, 1, 2, 5, 31, 32, 33, 0, 200, LONGEST_SORTED, LONGEST_SORTED + 1, 0])
+    columns, values = rng.integers(n_columns, size=starts[-1]), rng.integers(-2, 3, starts[-1])
+    parts = values.astype(float), columns.astype(index_type), starts.astype(index_type)
+    X = sparse.csr_array(parts, (len(starts) - 1, n_columns))
+    expected = X.copy()
+    expected.sum_duplicates()
+    expected.eliminate_zeros()
+    result = as_matrix(X)
+    for name in ("data", "indices", "indptr"):
+        assert_array_equal(getattr(result, name), getattr(expected, name))
+    assert_array_equal(X.indices, columns)
+    assert as_matrix(result) is result or index_type is np.int64
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "value"),
+    [("indices", 1, -1), ("indices", 3, 2), ("indptr", 0, 1), ("indptr", 1, 9), ("indptr", 1, -1)],
+)
+def test_invalid_sparse_indices_are_refused(name, at, value):
+    X = sparse.csr_array(np.ones((2, 2)))
+    getattr(X, name)[at] = value
+    with pytest.raises(ValueError, match="ind"):
+        as_matrix(X)
