@@ -10,7 +10,7 @@ from scipy import sparse
 from .._kernels import rows as kernels
 from .._kernels.simd import LINE_BYTES
 from .._kernels.table import FLOAT32, FLOAT64, SPARSE, Table
-from .cost import pass_ns
+from .cost import ITEM_NS, pass_ns, row_items
 from .threads import SERIAL, Workers
 
 Array = NDArray[Any]
@@ -71,8 +71,9 @@ def _canonical(X: Matrix, workers: Workers) -> Matrix:
     if is_rising and not has_zero:
         return X
     X = _sorted_copy(X, table, workers)  # scikit-learn's vectorizers leave columns unsorted
-    X.sum_duplicates()
-    X.eliminate_zeros()
+    if has_zero or not kernels.inspect_sparse(as_table(X))[1]:
+        X.sum_duplicates()
+        X.eliminate_zeros()
     return X
 
 
@@ -166,7 +167,7 @@ def magnitudes(table: Table, workers: Workers) -> tuple[float, float]:
     parts = workers.run(
         lambda start, stop: kernels.magnitudes(table, start, stop),
         table.n_rows,
-        pass_ns(table),
+        ITEM_NS / 4 * row_items(table),  # one flat loop, in SIMD lanes
     )
     return widest(parts)
 

@@ -19,7 +19,8 @@ from .pairwise import Pairwise
 from .quantize import Screen, choose_quantizer, quantize
 from .threads import Workers
 
-_DIRECT_TERMS = 128  # so few terms of exact distances take less time than quantizing a row
+_DIRECT_TERMS = 128  # so few terms of exact distances take less time than screening a row
+_PEEKED_ROWS = 128
 
 
 def screened(block: Block, workers: Workers) -> Block:
@@ -103,6 +104,14 @@ class Assignment(NamedTuple):
         labels[:] = -1
         return cls(labels=labels, gaps=np.zeros(n_rows))
 
+    def _unsure_share(self, centers: Centers) -> float:
+        """Estimate the share of rows that a step must look at: late ones are not worth threads."""
+        step = len(self.labels) // _PEEKED_ROWS
+        if step < 8 or self.labels[0] < 0:
+            return 1.0
+        is_unsure = self.gaps[::step] <= centers.decays[self.labels[::step]]
+        return np.count_nonzero(is_unsure) / len(is_unsure)
+
     def update(
         self,
         table: Table,
@@ -119,9 +128,10 @@ class Assignment(NamedTuple):
                 f"but the rows have {table.n_features}."
             )
         n_centers, n_items = centers.table.n_rows, cost.row_items(table)
-        row_ns = cost.pass_ns(table, 1 if screen else 2) + 2 * cost.ROW_NS
+        row_ns = cost.pass_ns(table, 1 if screen else 2) + cost.ROW_NS
+        most_terms = _DIRECT_TERMS if screen else 2 * _DIRECT_TERMS  # or it must quantize too
         assign: Callable[[Work], int]
-        if table.n_features < DOUBLE_LANES and n_centers * table.n_features <= _DIRECT_TERMS:
+        if table.n_features < DOUBLE_LANES and n_centers * table.n_features <= most_terms:
             assign = functools.partial(_assign_narrow, table, centers.table)
             row_ns = cost.pass_ns(table) + 2 * cost.PRODUCT_NS * n_centers * table.n_features
         elif table.storage == SPARSE:
@@ -130,6 +140,7 @@ class Assignment(NamedTuple):
         else:
             assign = _dense_assigner(table, screen, centers.table)
             row_ns += cost.quantized_tile_ns(n_centers, n_items)
+        row_ns = cost.ROW_NS + row_ns * self._unsure_share(centers)
 
         def reassign(start: int, stop: int) -> tuple[Array, Array]:
             rows, old = np.empty(stop - start, np.int64), np.empty(stop - start, np.int32)

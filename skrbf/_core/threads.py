@@ -20,7 +20,7 @@ from .limits import thread_limit
 
 T = TypeVar("T")
 
-_INLINE_NS = 250e3  # less work than this is not worth waking a thread
+_INLINE_NS = 400e3  # less work than this is not worth waking a thread
 _MAX_ROUNDS = 4  # several chunks for each thread let a fast thread make up for a slow one
 _WORK_PER_ROUND_NS = 2e6  # but each chunk costs a few Python calls
 _CHUNK_NS = 100e6  # Ctrl-C waits for the running chunk
@@ -77,7 +77,7 @@ class Workers(NamedTuple):
         n_chunks = n_threads * min(max(n_rows * row_ns // _WORK_PER_ROUND_NS, 1), _MAX_ROUNDS)
         size = int(min(n_rows / n_chunks + _ALIGNMENT, _CHUNK_NS / row_ns, max_chunk))
         size = size - size % _ALIGNMENT or max(min(TILE_ROWS, max_chunk), 1)
-        return self.map(
+        return self._replace(n_jobs=n_threads).map(  # finding the limits takes a while
             lambda start: task(start, min(start + size, n_rows)), range(0, n_rows, size), label
         )
 

@@ -8,7 +8,7 @@ from .found import offer
 from .jit import DoubleBuffer, IntBuffer, LongBuffer, helper, kernel
 from .measure import Points, Request, as_distance, screen_bound, screen_factor
 from .simd import DOUBLE_LANES, bits, full_like, load_line, lowest_bit, store
-from .table import ABSOLUTES, PRODUCTS, mixed_sum, span
+from .table import ABSOLUTES, PRODUCTS, mixed_sum, span, sparse_product
 
 
 class Postings(NamedTuple):
@@ -30,11 +30,13 @@ def _limit(request: Request, query: int, size: float) -> float:
 
 @kernel
 def scan_postings(
-    train: Points, postings: Postings, request: Request, shared: DoubleBuffer
+    train: Points, postings: Postings, request: Request, shared: DoubleBuffer, spread: DoubleBuffer
 ) -> None:
     """Offer each query the rows that their shared columns cannot rule out.
 
-    Every metric is ``size(q) + size(x) - 2 shared(q, x)``. `shared` (n_slots,) starts at zero.
+    Every metric is ``size(q) + size(x) - 2 shared(q, x)``.
+
+    shared, spread : (n_slots,) and (n_features,) zeros; scratch for those sums, and for a query
     """
     queries, found = request.queries, request.found
     table = queries.table
@@ -46,6 +48,7 @@ def scan_postings(
         for at in range(start, stop):
             value, column = table.doubles[at] * factor, table.columns[at]
             cannot_cancel &= value > 0
+            spread[column] = table.doubles[at]
             size += abs(value) if train.kind == ABSOLUTES else value * value
             for entry in range(postings.starts[column], postings.starts[column + 1]):
                 posted = postings.values[np.uintp(entry)]
@@ -70,8 +73,13 @@ def scan_postings(
                     other, distance = postings.ids[slot + lowest_bit(lanes)], 1.0
                     lanes &= lanes - 1
                     if not (sweep and cannot_cancel):  # else they are at right angles
-                        exact = mixed_sum(train.kind, table, row, train.table, other)
+                        if train.kind == PRODUCTS:
+                            exact = sparse_product(train.table, other, spread)
+                        else:
+                            exact = mixed_sum(train.kind, table, row, train.table, other)
                         distance = as_distance(exact, queries, row, train, other)
                     if distance <= found.bounds[list_]:
                         offer(found, list_, distance, request.first_id + other)
                         limit = _limit(request, query, size)
+        for at in range(start, stop):
+            spread[table.columns[at]] = 0

@@ -89,8 +89,8 @@ def _round_row(
             values = maximum(minimum(values * quantizer.scale, box), -box)
             biased = values * shrink + _ROUNDER
             _store_low_bits(shorts, column, biased)
-            sizes += values * values
-            sums += (biased - _ROUNDER) * (biased - _ROUNDER)
+            rounded = biased - _ROUNDER
+            sizes, sums = sizes + values * values, sums + rounded * rounded
         size, squares = total(sizes), total(sums)
     for column in range(width & -8, width):
         value = item(table, at + column) * factor - quantizer.origin[np.uintp(column)]

@@ -89,7 +89,8 @@ def sort_columns(
             line = load_line(scratch, at)
             ranks = full_like(line, 0)
             for other in range(n_ranked):
-                ranks = where(line <= own[other], ranks, ranks + 1)
+                limits = full_like(line, own[other])
+                ranks = where(limits < line, ranks + 1, ranks)
             store(scratch, at, ranks)
         for at in range(n_ranked):
             ranks_total += scratch[at]
@@ -247,10 +248,12 @@ def find_middle(table: Table, scratch: DoubleBuffer, origin: DoubleBuffer) -> tu
     for first in range(0, width, 8):  # an insertion sort without branches, in 8 columns at once
         n_columns = min(8, width - first)
         for pick in range(n_picked):
-            for column in range(n_columns):
-                scratch[8 * pick + column] = item(table, pick * step + first + column)
-        for pick in range(1, n_picked):
-            values = load_octet(scratch, 8 * pick)
+            if n_columns == 8:
+                values = octet(table, pick * step + first)
+            else:
+                for column in range(n_columns):
+                    scratch[8 * pick + column] = item(table, pick * step + first + column)
+                values = load_octet(scratch, 8 * pick)
             for place in range(pick):
                 held = load_octet(scratch, 8 * place)
                 store(scratch, 8 * place, minimum(held, values))

@@ -130,6 +130,22 @@ def mixed_sum(kind: int, a: Table, row: int, b: Table, other: int) -> float:
 
 
 @helper
+def sparse_product(table: Table, row: int, point: Doubles) -> float:
+    """Return what `mixed_sum` does for the products of a sparse row and a point, but faster."""
+    whole, lanes = table.n_features & -8, zero_octet()
+    at, stop = table.starts[row], table.starts[row + 1]
+    while at < stop and table.columns[np.uintp(at)] < whole:
+        column = table.columns[np.uintp(at)]
+        value = table.doubles[np.uintp(at)] * point[np.uintp(column)]
+        lanes = where(only_lane(lanes, column & 7), lanes + value, lanes)
+        at += 1
+    result = total(lanes)
+    for rest in range(at, stop):
+        result += table.doubles[rest] * point[table.columns[rest]]
+    return result
+
+
+@helper
 def distance_to_point(table: Table, row: int, points: Table, point: int, norm: float) -> float:
     """Return a row's squared distance to a dense point of squared norm `norm`.
 

@@ -106,7 +106,7 @@ class Lloyd:
         self.on_sphere = on_sphere
         self.centers = np.array(centers, float, order="C")
         self.gains: list[float] = []  # how much each step lowered the inertia
-        self._spread = find_middle(as_table(self.centers))[1]
+        self._spread = 0.0  # of the first centres; found when they first move
         self._states: Any = None
         self._assign(None)
 
@@ -144,6 +144,7 @@ class Lloyd:
             if self._cancellation > _MAX_CANCELLATION:
                 self._states = None
                 self._assign(None)
+            self._spread = self._spread or find_middle(as_table(self.centers))[1]
             previous, self.centers = self.centers, self.centers.copy()
             gain = kernels.move_to_means(self._tally, self.centers)
             if self.on_sphere:  # a row's cost rises by the squared step from its mean to its centre

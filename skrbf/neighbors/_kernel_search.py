@@ -79,7 +79,7 @@ class KernelSearch:
 
     def _logged(self, queries: Points, rows: Array, radii: Array) -> Iterator[tuple[Lists, Array]]:
         """Yield the lists within the radii, for as many `rows` at a time as fit the log."""
-        found = empty_log(radii, self.n_rows if len(rows) == 1 else _LOG_SIZE)
+        found = empty_log(radii, min(len(rows) * self.n_rows, max(_LOG_SIZE, self.n_rows)))
         self._fill(found, queries, rows)
         n_pairs = int(found.n_logged[0])
         if n_pairs > found.ids.size:

@@ -1,6 +1,5 @@
 """The NearestNeighbors and KNNTransformer estimators."""
 
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,7 +29,8 @@ _RADIUS = rules.NON_NEGATIVE | rules.Rule(lambda value: np.array_equal(value, np
 
 def _split(values: Array, starts: Array) -> Array:
     """Return an object array that holds each list's values."""
-    parts = (values[start:stop] for start, stop in pairwise(starts.tolist()))
+    bounds = starts.tolist()
+    parts = map(values.__getitem__, map(slice, bounds, bounds[1:]))  # no Python step for each
     return np.fromiter(parts, object, len(starts) - 1)
 
 

@@ -38,4 +38,5 @@ class PostingsEngine:
         self.query_ns = 10 * NEIGHBOR_NS + 2 * ITEM_NS * (len(ids) + n_visits)
 
     def search(self, request: Request) -> None:
-        scan_postings(self.train, self.postings, request, np.zeros(len(self.postings.sizes)))
+        shared, spread = np.zeros(len(self.postings.sizes)), np.zeros(self.train.table.n_features)
+        scan_postings(self.train, self.postings, request, shared, spread)
