@@ -14,6 +14,8 @@ from ._tasks import Task
 _MAX_UNITS = 20_000  # without regions: their Gram matrix takes 3 GB
 _PLAIN_UNITS = 4000  # the automatic size of a network that cannot have regions
 _EXACT_ROWS = 3000  # beyond this, regions are much faster and hardly less accurate
+_REGION_ROOTS = 10  # a region's rows, in roots of all the rows: larger ones gain little
+_MAX_REGION_ROWS = 2400  # so that from 57,600 rows on, time grows linearly
 _UNITS_PER_ROW = 5  # at most, as regions overlap and repeat the shared units
 _MIN_SAMPLE_ROWS = 40_000
 _ROWS_PER_UNIT = 100  # more rows would lower a fixed network's error by under 1%
@@ -54,3 +56,7 @@ def count_centers(plan: Plan, n_rows: int, space: Space, *, is_sparse: bool) -> 
     if n_centers > _MAX_UNITS:
         raise ValueError(f"A network can have at most {_MAX_UNITS:,} given units. Ask for fewer.")
     return n_centers, False
+
+
+def region_rows(n_rows: int) -> int:
+    return min(int(_REGION_ROOTS * n_rows**0.5), _MAX_REGION_ROWS)

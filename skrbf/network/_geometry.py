@@ -47,14 +47,14 @@ class Geometry:
     ) -> None:
         self.smooth, self.ranks, self.levels = np.split(points, [n_smooth, n_smooth + n_ranked], 1)
         self.steps, self.basis, self.n_smooth = steps, basis, n_smooth
-        self.step_columns = np.eye(n_ranked)[steps.ranked]
+        self.step_columns = np.eye(n_ranked)[[step.ranked for step in steps.places]]
         sizes = {
             "overall": 1,
             "cusp": 1,
             "smooth": n_smooth,
             "ranks": n_ranked,
             "levels": self.levels.shape[1],
-            "steps": len(steps.knots),
+            "steps": len(steps.places),
             "mixing": n_smooth**2 if metric == "full" else 0,
         }
         ends = np.cumsum(list(sizes.values()))
@@ -92,7 +92,7 @@ class Geometry:
             self.smooth[rows] * np.sqrt(self._weights(vector, "smooth")),
             self._mixing(vector),
         )
-        jumps = (self.steps.is_past[rows] * self._weights(vector, "steps")) @ self.step_columns
+        jumps = (self.steps.climbed[rows] * self._weights(vector, "steps")) @ self.step_columns
         ranks = self.ranks[rows] * self._weights(vector, "ranks") + jumps
         caps = np.append(np.full(ranks.shape[1], UNCAPPED), self._weights(vector, "levels"))
         return np.hstack(
@@ -144,7 +144,7 @@ class Geometry:
             capped, np.append(np.full(n_ranked, UNCAPPED), level_caps), pulls, by_capped, by_cap
         )
         by_rank = 2 * by_capped[:n_ranked, : len(batch)].T
-        by_step = np.einsum("ij,ij->j", by_rank[:, self.steps.ranked], self.steps.is_past[batch])
+        by_step = np.einsum("ij,ij->j", by_rank @ self.step_columns.T, self.steps.climbed[batch])
         slopes[parts["ranks"]] = np.einsum("ij,ij->j", by_rank, self.ranks[batch]) * self._weights(
             vector, "ranks"
         )
@@ -185,11 +185,10 @@ class Geometry:
             for at, weight in zip(space.ranked, self._weights(vector, "ranks") / size, strict=True):
                 curves[at] = curves[at]._replace(ranks=curves[at].ranks * weight)
             heights = self._weights(vector, "steps") / size
-            for at, knot, height in zip(
-                space.ranked[self.steps.ranked], self.steps.knots, heights, strict=True
-            ):
-                curves[at].ranks[knot + 1 :] += height
-                kept[at][knot : knot + 2] = True
+            for step, height in zip(self.steps.places, heights, strict=True):
+                at = space.ranked[step.ranked]
+                curves[at].ranks[:] += height * step.climbed(np.arange(len(curves[at].ranks)))
+                kept[at][[step.start, step.stop]] = True
             space = space.replace(warp=join_curves(curves, kept))
         square, root = self._exponents(vector)
         width = 1 / np.sqrt(2 * size if square else size)

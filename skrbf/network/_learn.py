@@ -21,7 +21,7 @@ from ._scaling import MAX_DETAILED, Scaling, coordinates
 from ._space import WIDE
 from ._steps import find_steps
 from ._tasks import Task
-from ._units import Radial
+from ._units import Radial, embed
 
 _BATCH_ROWS = 256
 _STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
@@ -31,14 +31,6 @@ _LEARNING_RATE = 0.2
 _COOLING = 0.4  # the share of the steps over which that falls to 0
 _MOMENTUM, _MEMORY = 0.7, 0.95  # Adam's two decays, short because the steps are few
 _EMBEDDED_ROWS = 1024
-
-
-def _embed(points: Block, caps: Array) -> Array:
-    """Return coordinates with the same distances as the rows, and no more of them than rows."""
-    squares = Radial(points.X, caps)(points.X)
-    squares -= squares.mean(axis=0)
-    values, vectors = np.linalg.eigh((squares.mean(axis=1)[:, None] - squares) / 2)
-    return vectors * np.sqrt(values.clip(0))
 
 
 def _draw(chances: Array, size: int, seed: int) -> Array:
@@ -80,7 +72,7 @@ def _make_geometry(
     rows = coordinates(space, cells, workers)
     steps = find_steps(cells, rows, scaling)
     if is_embedded:
-        points = _embed(rows, space.caps)
+        points = embed(Radial(rows.X, space.caps)(rows.X))
         return Geometry(points, points.shape[1], 0, steps, "euclidean", plan.basis), rows
     if metric == "auto":
         metric = "full" if 1 < n_smooth <= MAX_DETAILED else "diagonal"

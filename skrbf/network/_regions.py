@@ -1,37 +1,39 @@
 """Cut the space into overlapping regions, each with a network of its own.
 
 Exact output weights take time in the cube of the rows. In regions of bounded size the time is
-about linear. A balanced tree halves the rows again and again. Rows near a cut go to both sides,
-and across the middle of that band the two sides' outputs are blended, so nothing jumps.
+about linear. The rows are clustered into small cells, and each cell grows into a region by taking
+in the rows with the least *margin*: how much farther they are from it than from their own cell.
+A region's share in the output fades with the margin, so nothing jumps.
 
-Cuts are planes among a row's squared distances to a few *landmarks*, which exist for any kind
-of coordinate.
+Rows are located by their squared distances to a few *landmarks*, which exist for any kind of
+coordinate.
 """
 
 import functools
-import math
 
 import numpy as np
 
 from .._core.block import Array, as_table
+from .._core.chunks import row_chunks
 from .._core.pairwise import Pairwise
 from .._core.record import Record, floats, integers
 from .._kernels.pairwise import PRODUCT
+from ._units import embed
 
 N_LANDMARKS = 64
-# A row lies in at most this many regions on average, which keeps the time linear. Few rows get
-# less, or they could as well be solved whole.
-_MAX_OVERLAP = 3
-_ROWS_PER_OVERLAP = 3500
-_AXIS_ROWS = 1024
+_CELL_SHARE = 0.6  # of a region, at most
+_BLEND_SHARE = 0.5  # of the largest margin in a region; farther out, its rows lie all on one side
+_CLUSTERED_ROWS = 256  # for each cell
+_EXTRA_ROUNDS = 6
 
 
 class Regions(Record):
-    """Node i has children 2 i + 1 and 2 i + 2. The leaves are the regions, from left to right."""
+    """A row's squared distance to each cell is linear in those to the landmarks, but for a term
+    that all cells share."""
 
-    directions: Array = floats("n_cuts", "n_landmarks")  # the landmarks are the first centres
-    blend_starts: Array = floats("n_cuts")  # along the direction, the right side's share
-    blend_stops: Array = floats("n_cuts")  # rises from 0 to 1 between these
+    directions: Array = floats("n_regions", "n_landmarks")  # the landmarks are the first centres
+    offsets: Array = floats("n_regions")
+    reaches: Array = floats("n_regions")  # the margin at which its share ends
     members: Array = integers("n_members")  # the centre of each unit, region after region
     starts: Array = integers("n_starts")  # where each region's units begin, and their end
 
@@ -41,60 +43,72 @@ class Regions(Record):
 
     def shares(self, to_landmarks: Array) -> Array:
         """Return (n_rows, n_regions) each region's share in a row's output. Most are 0."""
-        places = self._project(as_table(to_landmarks)) - self.blend_starts
-        spans = np.maximum(self.blend_stops - self.blend_starts, 1e-300)
-        rightward = np.minimum(np.maximum(places, 0), spans) / spans
-        shares = np.ones((len(places), 1))
-        while (width := shares.shape[1]) <= len(self.directions):
-            right = rightward[:, width - 1 : 2 * width - 1]
-            shares = np.stack([shares * (1 - right), shares * right], 2).reshape(len(shares), -1)
-        return shares
+        margins = self._project(as_table(to_landmarks)) + self.offsets
+        margins -= margins.min(axis=1, keepdims=True)
+        shares = np.maximum(self.reaches - margins, 0) / self.reaches
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def units_of(self, region: int) -> slice:
         return slice(self.starts[region], self.starts[region + 1])
 
     def check(self) -> None:
-        n_regions = len(self.starts) - 1
-        if n_regions != len(self.directions) + 1 or n_regions & (n_regions - 1):
-            raise ValueError("the regions do not form a complete tree")
+        if len(self.starts) != len(self.reaches) + 1 or not self.reaches.min() > 0:
+            raise ValueError("a region has no units or no reach")
 
 
-def _main_axis(points: Array) -> Array:
-    """Return the direction in which squared distances to landmarks tell the points apart most."""
-    points = points[:: len(points) // _AXIS_ROWS + 1]
-    # A row that is far from all landmarks alike lies in no direction.
-    centred = points - points.mean(axis=1, keepdims=True)
-    centred -= centred.mean(axis=0)
+def _scores(points: Array, centers: Array) -> Array:
+    """Return the squared distances, less each point's squared norm."""
+    return (centers * centers).sum(axis=1) - points @ (2 * centers.T)
+
+
+def _halves(points: Array) -> list[Array]:
+    centred = points - points.mean(axis=0)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-300  # an outlier is one row
-    return np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+    return np.array_split(points[np.argsort(points @ axis)], 2)
+
+
+def _cell_centers(points: Array, limit: int) -> Array:
+    """Alternate Lloyd steps with halving each cell of over `limit` points.
+
+    Plain k-means would spend its centres on the outskirts, and leave a dense core in one cell.
+    """
+    step = max(limit // _CLUSTERED_ROWS, 1)
+    points, limit = points[::step], limit // step
+    centers = points[:1]
+    for _ in range((len(points) // limit).bit_length() + _EXTRA_ROUNDS):
+        chunks = row_chunks(len(points), len(centers))
+        labels = np.concatenate([_scores(points[at], centers).argmin(axis=1) for at in chunks])
+        cells = np.split(points[labels.argsort(kind="stable")], np.bincount(labels).cumsum()[:-1])
+        # The rows of a tiny cell do as well in the regions around it, and those cost no more.
+        cells = [cell for cell in cells if 8 * len(cell) > limit]
+        parts = [part for c in cells for part in (_halves(c) if len(c) > limit else [c])]
+        centers = np.array([part.mean(axis=0) for part in parts])
+    return centers
 
 
 def cut_regions(to_landmarks: Array, size: int, n_shared: int) -> Regions:
-    """Return regions of at most about `size` rows. The first `n_shared` rows belong to all.
+    """Return regions of `size` rows, beside the first `n_shared` rows, which belong to all.
 
     `to_landmarks` is (n_rows, n_landmarks). A region lists its rows in their given order.
     """
-    n_rows = len(to_landmarks)
-    overlap = min(max(n_rows / _ROWS_PER_OVERLAP, 1.1), _MAX_OVERLAP)
-    depth = max(math.ceil(math.log2(overlap * (n_rows - n_shared) / size)), 1)
-    band_share = (overlap ** (1 / depth) - 1) / 2  # of a node's rows, for each side from the other
-    nodes, cuts = [np.arange(n_shared, n_rows)], []
-    for _ in range(depth):
-        children: list[Array] = []
-        for rows in nodes:
-            points = to_landmarks[rows]
-            direction = _main_axis(points)
-            places = points @ direction
-            order, half, band = places.argsort(), len(rows) // 2, int(band_share * len(rows))
-            cuts.append((direction, *places[order[[half - band // 2, half + band // 2]]]))
-            children += np.sort(rows[order[: half + band]]), np.sort(rows[order[half - band :]])
-        nodes = children
-    directions, blend_starts, blend_stops = map(np.array, zip(*cuts, strict=True))
-    members = [np.append(np.arange(n_shared), rows) for rows in nodes]
+    n_landmarks = to_landmarks.shape[1]
+    axes = embed(to_landmarks[:n_landmarks])
+    projection = np.linalg.pinv(axes, 1e-4).T / -2  # de Silva and Tenenbaum (2004)
+    points = to_landmarks[n_shared:] @ projection
+    centers = _cell_centers(points, int(_CELL_SHARE * size))
+    chunks = row_chunks(len(points), len(centers))
+    least = np.concatenate([_scores(points[at], centers).min(axis=1) for at in chunks])
+    members, reaches = [], []
+    for center in centers:
+        margins = _scores(points, center[None])[:, 0] - least
+        nearest = np.argpartition(margins, size - 1)[:size]
+        members.append(np.append(np.arange(n_shared), n_shared + np.sort(nearest)))
+        reaches.append(_BLEND_SHARE * margins[nearest[-1]])
     return Regions(
-        directions=directions,
-        blend_starts=blend_starts,
-        blend_stops=blend_stops,
+        directions=-2 * centers @ projection.T,
+        offsets=(centers * centers).sum(axis=1),
+        reaches=np.maximum(reaches, 1e-9 * (axes**2).mean() + 1e-300),
         members=np.concatenate(members),
         starts=np.cumsum([0, *map(len, members)]),
     )

@@ -1,10 +1,11 @@
-"""Find thresholds at which the targets jump, so that the ranks can jump there too.
+"""Find where in each column the targets jump, so that the ranks can jump there too.
 
 Radial units need many rows to imitate a sharp threshold, such as a legal limit or a clinical
-cut-off. A small tree proposes thresholds. Only those that no smooth curve can replace are kept:
-the others would be fitted to noise, and then look good to the likelihood as well.
+cut-off, or a single value that acts as a label, such as a tariff or a code. Only jumps with strong
+evidence are kept: the others would be fitted to noise, and then look good to the likelihood too.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +22,25 @@ _LEAF_ROWS = 5
 _SMOOTH_DEGREE = 3
 _SUPPORTING_ROWS = 16
 _EVIDENCE = 30.0  # twice the gain in log likelihood; the best of thousands of chance cuts has 20
+_COMMON_ROWS = 5  # a value with fewer cannot be told from its neighbours
+_PAIR_EVIDENCE = 14.0  # chance reaches this for one pair of values in 5,000
+_MAX_STEPS = 256
+
+
+class Step(NamedTuple):
+    ranked: int  # its column's position among the rank coordinates
+    start: int  # it rises evenly from this one of the column's distinct values
+    stop: int  # to this one
+
+    def climbed(self, positions: Array) -> Array:
+        """Return how far up the step each of the column's distinct values lies, from 0 to 1."""
+        return ((positions - self.start) / (self.stop - self.start)).clip(0, 1)
 
 
 class Steps(NamedTuple):
-    ranked: Array  # (n_steps,) each one's position among the rank coordinates
-    knots: Array  # (n_steps,) the last of that column's distinct values before the step
+    places: list[Step]
     sizes: Array  # (n_steps,) each squared jump, in variances of the targets
-    is_past: Array  # (n_rows, n_steps) as 0 or 1
+    climbed: Array  # (n_rows, n_steps)
 
 
 def _jump(positions: Array, threshold: float, rows: Block) -> float:
@@ -46,45 +59,63 @@ def _jump(positions: Array, threshold: float, rows: Block) -> float:
     return float(explained / (step @ step + 1e-6)) if is_sure else 0.0
 
 
-def find_steps(cells: Block, points: Block, scaling: Scaling) -> Steps:
-    """Return the steps in some rows, given as `cells` and as `points` in the starting space."""
-    space, n_rows = scaling.space, len(cells.weights)
-    if not len(space.ranked):
-        return Steps(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros((n_rows, 0)))
-    curves, values = [scaling.curves[at] for at in space.ranked], dense(cells.X)
-
-    def positions(ranked: int, rows: slice) -> Array:
-        each, column = curves[ranked], space.columns[space.ranked[ranked]]
-        return each.knots.searchsorted(
-            np.nan_to_num((values[rows, column] - each.offset) * each.scale)
-        )
-
-    first, n_smooth = slice(rows_within(_TREE_ITEMS, values.shape[1])), len(space.columns)
-    head = points.take(first)
-    others = np.delete(head.X, [*space.ranked, *range(n_smooth, n_smooth + len(curves))], axis=1)
-    table = np.column_stack([*(positions(at, first) for at in range(len(curves))), others])
-    table = np.asfortranarray(table, np.float32)
+def _thresholds(positions: Array, others: Array, rows: Block) -> Iterator[tuple[Step, float]]:
+    """Yield the splits of a small tree that no smooth curve can replace, with squared jumps."""
+    table = np.asfortranarray(np.hstack([positions, others]), np.float32)
     tree = DecisionTreeRegressor(
         max_leaf_nodes=max(len(table) // _ROWS_PER_LEAF, _MIN_LEAVES),
         min_samples_leaf=_LEAF_ROWS,
         random_state=0,
     )
-    nodes = tree.fit(table, head.targets, head.weights).tree_
-
-    found: dict[tuple[int, int], float] = {}
+    nodes = tree.fit(table, rows.targets, rows.weights).tree_
     pending = [(0, np.arange(len(table)))]
-    for node, rows in pending:
-        column, threshold = nodes.feature[node], nodes.threshold[node]
+    for node, inside in pending:
+        column, threshold = int(nodes.feature[node]), nodes.threshold[node]
         if column >= 0:
-            own = table[rows, column].astype(float)
-            if column < len(curves) and (size := _jump(own, threshold, head.take(rows))):
-                step = int(column), min(int(threshold), len(curves[column].knots) - 2)
-                found[step] = max(found.get(step, 0.0), size)
-            pending.append((nodes.children_left[node], rows[own <= threshold]))
-            pending.append((nodes.children_right[node], rows[own > threshold]))
-    ranked, knots = np.array(list(found), int).reshape(-1, 2).T
-    is_past = [positions(at, slice(None)) > knot for at, knot in zip(ranked, knots, strict=True)]
-    sizes = np.array(list(found.values())) / head.targets.var(axis=0).sum().clip(1e-9)
+            own = table[inside, column].astype(float)
+            if column < positions.shape[1] and (size := _jump(own, threshold, rows.take(inside))):
+                yield Step(column, int(threshold), int(threshold) + 1), size
+            pending.append((nodes.children_left[node], inside[own <= threshold]))
+            pending.append((nodes.children_right[node], inside[own > threshold]))
+
+
+def _odd_values(positions: Array, rows: Block) -> Iterator[tuple[Step, float]]:
+    """Yield the gaps between neighbouring common values whose mean targets differ."""
+    for ranked, column in enumerate(positions.T):
+        common = (np.bincount(column) >= _COMMON_ROWS).nonzero()[0]
+        if len(common) < 2:
+            continue
+        counts = np.bincount(column)[common]
+        sums = np.array([np.bincount(column, each)[common] for each in rows.targets.T])
+        squares = np.bincount(column, (rows.targets**2).sum(axis=1))[common]
+        jumps, pair_counts = (np.diff(sums / counts) ** 2).sum(axis=0), counts[1:] + counts[:-1]
+        pair_means = (sums[:, 1:] + sums[:, :-1]) / pair_counts
+        variances = (squares[1:] + squares[:-1]) / pair_counts - (pair_means**2).sum(axis=0)
+        chance = (variances + 1e-9) * (1 / counts[1:] + 1 / counts[:-1])
+        for at in (jumps > _PAIR_EVIDENCE * chance).nonzero()[0]:
+            yield Step(ranked, int(common[at]), int(common[at + 1])), jumps[at]
+
+
+def find_steps(cells: Block, points: Block, scaling: Scaling) -> Steps:
+    """Return the steps in some rows, given as `cells` and as `points` in the starting space."""
+    space, n_rows = scaling.space, len(cells.weights)
+    if not len(space.ranked):
+        return Steps(places=[], sizes=np.zeros(0), climbed=np.zeros((n_rows, 0)))
+    values, positions = dense(cells.X), np.empty((n_rows, len(space.ranked)), int, order="F")
+    for ranked, at in enumerate(space.ranked):
+        each = scaling.curves[at]
+        scaled = np.nan_to_num((values[:, space.columns[at]] - each.offset) * each.scale)
+        positions[:, ranked] = each.knots[:-1].searchsorted(scaled)
+
+    first, n_smooth = slice(rows_within(_TREE_ITEMS, values.shape[1])), len(space.columns)
+    head, rank_columns = points.take(first), range(n_smooth, n_smooth + len(space.ranked))
+    others = np.delete(head.X, [*space.ranked, *rank_columns], axis=1)
+    found = [*_thresholds(positions[first], others, head), *_odd_values(positions, points)]
+    largest = list(dict(sorted(found, key=lambda pair: pair[1])).items())
+    sizes = dict(sorted(largest, key=lambda pair: -pair[1])[:_MAX_STEPS])
+    climbed = [step.climbed(positions[:, step.ranked]) for step in sizes]
     return Steps(
-        ranked=ranked, knots=knots, sizes=sizes, is_past=np.reshape(is_past, (-1, n_rows)).T * 1.0
+        places=list(sizes),
+        sizes=np.array(list(sizes.values())) / points.targets.var(axis=0).sum().clip(1e-9),
+        climbed=np.reshape(climbed, (-1, n_rows)).T.copy(),
     )

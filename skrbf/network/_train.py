@@ -8,7 +8,7 @@ from scipy import sparse
 from .._core.block import Array, Block, dense
 from .._core.sample import Sample
 from .._core.threads import Workers
-from ._budget import count_centers
+from ._budget import count_centers, region_rows
 from ._centers import place_centers, rule_widths
 from ._descent import Refinement, gradient_descent, lbfgs
 from ._examples import (
@@ -42,7 +42,6 @@ from ._units import Radial, Units
 
 _SHARED_UNITS = 512  # twice as many cost twice the time, and gain under 1% on tables
 _FEW_UNITS = 2 * _SHARED_UNITS  # up to here, those would save too little as a draft
-_REGION_ROWS = 2400
 _REFINED_UNITS = 128  # L-BFGS gets `max_iter` steps up to this size, and fewer for more units
 _CURVE_ROWS = 256
 
@@ -115,7 +114,7 @@ def _make_solvers(
     if not in_regions:
         return Solvers(final=KernelSolver(units, workers), draft=draft), layer
     to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
-    regions = cut_regions(to_landmarks, _REGION_ROWS, _SHARED_UNITS)
+    regions = cut_regions(to_landmarks, region_rows(points.shape[0]), _SHARED_UNITS)
     final = RegionSolver(draft, units, regions, len(examples.scored_weights))
     return Solvers(final=final, draft=draft), layer.replace(regions=regions)
 

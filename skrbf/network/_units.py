@@ -168,3 +168,10 @@ def typical_distance(rows: Block, caps: Array) -> float:
     """Return the median distance between a few different rows."""
     distances = Radial(rows.X[:64], caps, 0.0, 1.0)(rows.X[:200])
     return float(np.median(distances[distances > 0])) if distances.any() else 1.0
+
+
+def embed(squares: Array) -> Array:
+    """Return coordinates for n points with the squared distances `squares` (n, n) among them."""
+    squares = squares - squares.mean(axis=0)
+    values, vectors = np.linalg.eigh((squares.mean(axis=1)[:, None] - squares) / 2)
+    return vectors * np.sqrt(values.clip(0))
