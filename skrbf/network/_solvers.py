@@ -7,7 +7,7 @@ process with that kernel. For other units it is the sum of squared weights.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import linalg
@@ -19,7 +19,9 @@ from .._core.linalg import (
     cholesky,
     divide,
     inverse_diagonal,
+    invert_factor,
     map_with_blas,
+    multiply,
     solve,
     subtract_outer,
 )
@@ -30,6 +32,8 @@ from ._units import Radial, Units
 _RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
 _GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units
 _KERNEL_JITTER = 1e-8  # between shared centres; keeps what they leave unexplained positive
+_FLOAT32_NOISE = 1e-4  # several times what float32's rounding adds to a region's kernel
+_FLOAT32_FLOOR = 1e-12  # keeps subnormals, which are slow, out of its products
 
 
 class Problem(NamedTuple):
@@ -52,6 +56,17 @@ class Solution(NamedTuple):
 class Solver(Protocol):
     def solve(self, problems: list[Problem]) -> list[Solution]:
         """Solve several problems on the same rows."""
+
+
+def precision_for(least_noise: float) -> type:
+    """Return float32, which is twice as fast, if its rounding is lost in the noise."""
+    return np.float32 if least_noise > _FLOAT32_NOISE else np.float64
+
+
+def _rounded(values: Array, dtype: type) -> Array:
+    if dtype is np.float64:
+        return values
+    return np.add(values, _FLOAT32_FLOOR, dtype=dtype)
 
 
 def _hold_out_of_kernel(
@@ -85,6 +100,8 @@ class KernelSolver:
 class RidgeSolver:
     """For any m units: time n m^2."""
 
+    dtype: type = np.float64  # of the features
+
     def __init__(self, points: Matrix, units: Units, workers: Workers) -> None:
         self.points, self.units, self.workers = points, units, workers
         self.n_rows, self.n_units = points.shape[0], len(units.widths)
@@ -93,10 +110,10 @@ class RidgeSolver:
         return self.units(self.points[rows])
 
     def _in_parallel(
-        self, start: int, stop: int, fill: Callable[[slice], Array], width: int
+        self, start: int, stop: int, fill: Callable[[slice], Array], width: int, dtype: Any = float
     ) -> Array:
         """Return the `width` columns that `fill` gives for the rows from `start` to `stop`."""
-        result = np.empty((stop - start, width))
+        result = np.empty((stop - start, width), dtype)
 
         def task(part: slice) -> None:
             result[part] = fill(slice(start + part.start, start + part.stop))
@@ -108,7 +125,7 @@ class RidgeSolver:
     def _kept(self) -> Array | None:
         if self.n_rows * self.n_units > KEPT_ITEMS // 2:
             return None
-        return self._in_parallel(0, self.n_rows, self._compute, self.n_units)
+        return self._in_parallel(0, self.n_rows, self._compute, self.n_units, self.dtype)
 
     def features(self, rows: Array | slice) -> Array:
         """Return the design matrix's rows. Do not write to them."""
@@ -127,22 +144,28 @@ class RidgeSolver:
         # Scaled to a largest weight of 1, since the ridge may be as small as 1e-300.
         ridge = problem.noise.min()
         roots = np.sqrt(ridge / problem.noise)[:, None]
-        gram, sums = self._penalty() * ridge, np.zeros((self.n_units, problem.targets.shape[1]))
+        targets, roots = _rounded(problem.targets * roots, self.dtype), _rounded(roots, self.dtype)
+        gram = np.zeros((self.n_units, self.n_units), self.dtype)
+        sums = np.zeros((self.n_units, targets.shape[1]))
         for part in row_chunks(self.n_rows, self.n_units, TEMPORARY_ITEMS):
             weighted = self._in_parallel(
-                part.start, part.stop, lambda rows: self.features(rows) * roots[rows], self.n_units
+                part.start, part.stop, lambda rows: self.features(rows) * roots[rows], self.n_units, self.dtype
             )
             add_gram(gram, weighted, self.workers)
-            sums += weighted.T @ (problem.targets[part] * roots[part])
+            sums += weighted.T @ targets[part]
+        gram = gram + ridge * self._penalty()
         factor = cholesky(gram, _GRAM_JITTER * gram.diagonal(), self.workers)
         coef = solve(factor, sums)
 
-        def fit_and_doubt(rows: slice) -> Array:
-            features = self.features(rows)
-            whitened = divide(features.copy(), factor)
-            return np.column_stack([features @ coef, np.einsum("ij,ij->i", whitened, whitened)])
-
         def hold_out(n_last: int) -> HeldOut:
+            inverse, rounded_coef = _rounded(invert_factor(factor), self.dtype), _rounded(coef, self.dtype)
+
+            def fit_and_doubt(rows: slice) -> Array:
+                features = self.features(rows)
+                whitened = multiply(features.copy(), inverse)
+                doubts = np.einsum("ij,ij->i", whitened, whitened)
+                return np.column_stack([features @ rounded_coef, doubts])
+
             first = self.n_rows - n_last
             both = self._in_parallel(first, self.n_rows, fit_and_doubt, coef.shape[1] + 1)
             outputs, variances, targets = both[:, :-1], ridge * both[:, -1], problem.targets[first:]
@@ -183,14 +206,15 @@ class LowRankSolver(RidgeSolver):
     explain. The rest counts as more noise. The weights belong to the whitened features.
     """
 
-    def __init__(self, points: Matrix, units: Units, workers: Workers) -> None:
+    def __init__(self, points: Matrix, units: Units, dtype: type, workers: Workers) -> None:
         super().__init__(points, units, workers)
         self.factor = cholesky(units.radial.among_centers(workers), _KERNEL_JITTER, workers)
+        self.dtype, self.whitening = dtype, invert_factor(self.factor)
         _ = self._kept
         self.unexplained = self._in_parallel(0, self.n_rows, self._unexplained, 1)[:, 0]
 
     def _compute(self, rows: Array | slice) -> Array:
-        return divide(super()._compute(rows), self.factor)
+        return _rounded(multiply(super()._compute(rows), self.whitening), self.dtype)
 
     def _unexplained(self, rows: slice) -> Array:
         features = self.features(rows)
@@ -233,9 +257,9 @@ class RegionSolver:
         """Return for each problem the units' weights, and the scored rows with their outputs."""
         rows = self.regions.members[self.regions.units_of(region)][self.shared.n_units :]
         features, scored = self.shared.features(rows), rows[rows >= self.first_scored]
-        kernel = self.units.take(rows).radial.among_centers()
+        kernel = _rounded(self.units.take(rows).radial.among_centers(), self.shared.dtype)
         subtract_outer(kernel, features)
-        results = []
+        features, results = features.astype(float, copy=False), []
         for problem, base in zip(problems, shared, strict=True):
             residuals = problem.targets[rows] - features @ base.coef
             own = _solve_kernel(kernel, Problem(residuals, problem.noise[rows]), SERIAL)

@@ -35,6 +35,7 @@ from ._solvers import (
     RegionSolver,
     RidgeSolver,
     Solver,
+    precision_for,
 )
 from ._space import Space
 from ._tasks import Outputs, Solvers, Task, Weights
@@ -101,6 +102,11 @@ def _apply_alpha(ridge: Ridge, plan: Plan) -> Ridge:
     return ridge._replace(logistic=None) if plan.is_plain_least_squares else ridge
 
 
+def _precision(examples: Examples, ridge: Ridge) -> type:
+    least = min(ridge.squares.min(), ridge.logistic or np.inf)
+    return precision_for(least / examples.rows.weights.max())
+
+
 def _make_solvers(
     examples: Examples, units: Units, ridge: Ridge, in_regions: bool, workers: Workers
 ) -> tuple[Solvers, HiddenLayer]:
@@ -110,7 +116,7 @@ def _make_solvers(
     if not (in_regions or wants_draft):
         exact = KernelSolver(units, workers)
         return Solvers(final=exact, draft=exact), layer
-    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), workers)
+    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), _precision(examples, ridge), workers)
     if not in_regions:
         return Solvers(final=KernelSolver(units, workers), draft=draft), layer
     to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
@@ -129,7 +135,7 @@ def _solve_for_any_units(
     draft = solver
     if ridge.logistic and units.is_kernel and len(units.widths) > _FEW_UNITS:
         few = units.take(slice(None, None, len(units.widths) // _SHARED_UNITS))
-        draft = LowRankSolver(examples.rows.X, few, workers)
+        draft = LowRankSolver(examples.rows.X, few, _precision(examples, ridge), workers)
     return task.solve(Solvers(final=solver, draft=draft), examples, ridge)
 
 
