@@ -50,7 +50,7 @@ def count_centers(plan: Plan, n_rows: int, space: Space, *, is_sparse: bool) -> 
     # A few planes part most neighbours among many dense columns, whose regions would be huge too.
     suits_regions = len(space.columns) <= MAX_DETAILED or (is_sparse and len(space.columns) > WIDE)
     has_room = n_rows <= plan.max_centers // _UNITS_PER_ROW
-    if plan.allows_regions and suits_regions and has_room and n_rows > _EXACT_ROWS:
+    if plan.allows_regions and has_room and n_rows > _EXACT_ROWS:
         return n_rows, True
     n_centers = min(_plain_units(plan), n_rows)
     if n_centers > _MAX_UNITS:

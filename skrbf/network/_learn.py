@@ -1,11 +1,10 @@
 """Learn the units' shape and the ridge, by climbing one likelihood on small batches.
 
-Each step looks at a batch of random rows, which shows the broad trends, and at a batch of
-neighbours, which shows the fine ones. So its cost does not grow with the data.
+Each step looks at two batches of neighbours, so its cost does not grow with the data. Neighbours
+are what a prediction rests on: random rows lie so far apart that they favour too coarse a shape.
 """
 
 import functools
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from ._tasks import Task
 from ._units import Radial, embed
 
 _BATCH_ROWS = 256
+_BATCHES = 2  # in a step
 _STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
 _PLAIN_ROWS = 4000
 _ROUND_STEPS = 10  # neighbours are found for this many steps at once
@@ -37,21 +37,18 @@ def _draw(chances: Array, size: int, seed: int) -> Array:
     return np.sort(np.argpartition(waiting_times(len(chances), seed) / chances, size - 1)[:size])
 
 
-def _batches(
-    geometry: Geometry, vector: Array, chances: Array, steps: range
-) -> Iterator[list[tuple[Array, bool]]]:
-    """Yield each step's batches, with whether they are local."""
+def _batches(geometry: Geometry, vector: Array, chances: Array, steps: range) -> list[list[Array]]:
+    """Return each step's batches: the rows nearest to random anchors."""
     n_rows = len(chances)
     if n_rows <= _BATCH_ROWS:
-        yield from ([(np.arange(n_rows), False)] for _ in steps)
-        return
+        return [[np.arange(n_rows)] for _ in steps]
     # Among neighbours too, rare classes get more than their share.
     size = n_rows if chances.min() == chances.max() else max(n_rows // 2, _BATCH_ROWS)
     pool = _draw(chances, size, seed=steps.start + 1000)
-    distances = geometry.distances(vector, pool, _draw(chances, len(steps), steps.start + 2000))
-    for step, to_anchor in zip(steps, distances.T, strict=True):
-        nearest = pool[np.sort(np.argpartition(to_anchor, _BATCH_ROWS - 1)[:_BATCH_ROWS])]
-        yield [(_draw(chances, _BATCH_ROWS, step), False), (nearest, True)]
+    anchors = _draw(chances, _BATCHES * len(steps), seed=steps.start + 2000)
+    distances = geometry.distances(vector, pool, anchors).T.copy()
+    nearest = np.sort(np.argpartition(distances, _BATCH_ROWS - 1)[:, :_BATCH_ROWS])
+    return [list(pool[nearest[at :: len(steps)]]) for at in range(len(steps))]
 
 
 def _make_geometry(
@@ -90,14 +87,14 @@ def learn_shape(
     vector = np.concatenate([geometry.start, likelihood.start])
     rates = _LEARNING_RATE * np.append(geometry.learning_rates, np.ones(len(likelihood.start)))
     # A batch sees a share of the evidence, so the priors must be weaker too.
-    prior_share = min(2 * _BATCH_ROWS / n_rows, 1)
+    prior_share = min(_BATCHES * _BATCH_ROWS / n_rows, 1)
 
     def differentiate(
-        vector: Array, item: tuple[Array, bool]
+        vector: Array, batch: Array
     ) -> tuple[Array, functools.partial[None]]:
-        (batch, is_local), (shape, own) = item, np.split(vector, [n_shape])
+        shape, own = np.split(vector, [n_shape])
         kernel, points, distances = geometry.kernel(shape, batch)
-        slopes = likelihood.slopes(kernel, batch, own, is_local=is_local)
+        slopes = likelihood.slopes(kernel, batch, own)
         by_shape = geometry.slopes(shape, batch, points, distances, slopes.by_exponent)
         return np.concatenate([by_shape, slopes.by_own]), functools.partial(slopes.commit)
 

@@ -43,8 +43,8 @@ class Slopes(NamedTuple):
 class Likelihood(Protocol):
     start: Array  # its own parameters, as logarithms
 
-    def slopes(self, kernel: Array, batch: Array, own: Array, *, is_local: bool) -> Slopes:
-        """`kernel` is among the rows in `batch`, which are random, or near each other."""
+    def slopes(self, kernel: Array, batch: Array, own: Array) -> Slopes:
+        """`kernel` is among the rows in `batch`."""
 
     def ridge(self, kernel: Array, batch: Array, own: Array) -> Ridge:
         """Return the ridge to fit with, given the final kernel among some random rows."""
@@ -72,7 +72,7 @@ class GaussianLikelihood:
         self.groups = np.unique(np.round(ridges / np.log(_GROUP_STEP)), return_inverse=True)[1]
         self.start = np.bincount(self.groups, ridges) / np.bincount(self.groups)
 
-    def slopes(self, kernel: Array, batch: Array, own: Array, *, is_local: bool) -> Slopes:
+    def slopes(self, kernel: Array, batch: Array, own: Array) -> Slopes:
         by_kernel, by_own = 0.0, (np.log(_USUAL_RIDGE) - own) / _RIDGE_DOUBT**2
         for group, ridge in enumerate(self._ridges(own)):
             targets, noise = (
@@ -142,13 +142,11 @@ class SoftmaxLikelihood:
         self.rows, self.log_priors = rows, centred_logs(priors)
         self.sites = Sites.first(rows.targets, self.log_priors)
 
-    def slopes(self, kernel: Array, batch: Array, own: Array, *, is_local: bool) -> Slopes:
+    def slopes(self, kernel: Array, batch: Array, own: Array) -> Slopes:
         shares, weights, sites = self.rows.targets[batch], self.rows.weights[batch], self.sites
-        # A random batch has more of the rare classes than the data has.
-        base = self.log_priors if is_local else centred_logs(weights @ shares.clip(0) + 0.5)
         kernel, noise = kernel * np.exp(own[0]), 1 / (sites.precisions[batch] * weights)
         inverse = invert(kernel + np.diag(noise + 1e-9 * kernel.diagonal()))
-        coef, precisions = inverse @ (sites.logits[batch] - base), inverse.diagonal().copy()
+        coef, precisions = inverse @ (sites.logits[batch] - self.log_priors), inverse.diagonal().copy()
         roots = np.sqrt(sites.ranks[batch])
         inverse *= roots
         inverse *= roots[:, None]

@@ -32,7 +32,7 @@ from ._units import Radial, Units
 _RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
 _GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units
 _KERNEL_JITTER = 1e-8  # between shared centres; keeps what they leave unexplained positive
-_FLOAT32_NOISE = 1e-4  # several times what float32's rounding adds to a region's kernel
+_FLOAT32_ERROR = 2e-6  # several times the rounding error of an entry of a region's kernel
 _FLOAT32_FLOOR = 1e-12  # keeps subnormals, which are slow, out of its products
 
 
@@ -58,9 +58,14 @@ class Solver(Protocol):
         """Solve several problems on the same rows."""
 
 
-def precision_for(least_noise: float) -> type:
-    """Return float32, which is twice as fast, if its rounding is lost in the noise."""
-    return np.float32 if least_noise > _FLOAT32_NOISE else np.float64
+def precision_for(noise: Array, block_rows: int) -> type:
+    """Return float32, which is twice as fast, if its rounding is lost in the rows' noise.
+
+    Among k rows of a block, the errors move an eigenvalue by the root of k times their size.
+    """
+    least = np.sort(noise)[:block_rows]
+    is_lost = least > _FLOAT32_ERROR * np.sqrt(np.arange(len(least)) + 1)
+    return np.float32 if is_lost.all() else np.float64
 
 
 def _rounded(values: Array, dtype: type) -> Array:

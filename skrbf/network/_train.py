@@ -103,8 +103,8 @@ def _apply_alpha(ridge: Ridge, plan: Plan) -> Ridge:
 
 
 def _precision(examples: Examples, ridge: Ridge) -> type:
-    least = min(ridge.squares.min(), ridge.logistic or np.inf)
-    return precision_for(least / examples.rows.weights.max())
+    least, weights = min(ridge.squares.min(), ridge.logistic or np.inf), examples.rows.weights
+    return precision_for(least / weights, region_rows(len(weights)))
 
 
 def _make_solvers(
