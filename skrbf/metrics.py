@@ -1,4 +1,4 @@
-"""The report's two measures, and scorers for model selection."""
+"""Clustering accuracy and the squared error of outputs, with scorers for model selection."""
 
 from typing import Any
 
@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import make_scorer
 from sklearn.metrics.cluster import contingency_matrix
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
+
+from ._pipelines import Chain
 
 __all__ = [
     "clustering_accuracy",
@@ -68,7 +69,8 @@ def sum_squared_error(
     Returns
     -------
     sse : float
-        The report's SSE. For probabilities it is the multiclass Brier score.
+        The SSE of :doc:`the report <report>`. For probabilities it is the multiclass Brier
+        score.
 
     Examples
     --------
@@ -110,16 +112,9 @@ def raw_outputs(estimator: Any, X: ArrayLike) -> NDArray[np.float64]:
         The result of the classifier's `predict_outputs` if it has that method, or else
         of `predict_proba`. The columns follow `classes_`.
     """
-    if hasattr(estimator, "predict_outputs"):
-        return estimator.predict_outputs(X)
-    if hasattr(estimator, "best_estimator_"):
-        return raw_outputs(estimator.best_estimator_, X)
-    if isinstance(estimator, Pipeline):
-        # Step by step, since a slice that ends in a stateless step looks unfitted.
-        for _, step in estimator.steps[:-1]:
-            if step not in (None, "passthrough"):
-                X = step.transform(X)
-        return raw_outputs(estimator[-1], X)
+    chain = Chain.of(estimator)
+    if hasattr(chain.model, "predict_outputs"):
+        return chain.model.predict_outputs(chain.prepare(X))
     return estimator.predict_proba(X)
 
 

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
+
+from .._core.block import Array
 
 
 class Display:
@@ -12,17 +15,16 @@ class Display:
         if ax is None:
             from matplotlib import pyplot
 
-            ax = pyplot.subplots()[1]
+            ax = pyplot.subplots(layout="constrained")[1]
         self.ax_, self.figure_ = ax, ax.figure
 
-    def _name_axes(self, estimator: Any, features: tuple[int, int]) -> None:
-        names = getattr(estimator, "feature_names_in_", None)
-        for set_label, at in zip((self.ax_.set_xlabel, self.ax_.set_ylabel), features, strict=True):
-            set_label(f"Feature {at}" if names is None else names[at], parse_math=False)
+    def _name_axes(self, x_name: str, y_name: str) -> None:
+        self.ax_.set_xlabel(x_name, parse_math=False)
+        self.ax_.set_ylabel(y_name, parse_math=False)
 
-    def _legend(self, handles: list[Any]) -> None:
+    def _legend(self, handles: list[Any], **placement: Any) -> None:
         # Users' names stay text: no "$" starts a formula, and no "_" hides an entry.
-        legend = self.ax_.legend(handles, ["label"] * len(handles))
+        legend = self.ax_.legend(handles, ["label"] * len(handles), **placement)
         for text, handle in zip(legend.get_texts(), handles, strict=True):
             text.set(text=handle.get_label(), parse_math=False)
 
@@ -34,3 +36,13 @@ def fitted(estimator: Any, attributes: list[str], needs: str) -> Any:
         if hasattr(estimator, attribute):
             return getattr(estimator, attribute)
     raise ValueError(f"This display needs {needs}, but got {estimator!r}.")
+
+
+def group_colors(labels: Any) -> Array:
+    """Return the RGBA colour of each cluster or class number, the same in every display."""
+    from matplotlib import colormaps
+
+    paired = colormaps["tab20"](np.arange(20))
+    # Matplotlib's ten usual colours come first, and then their pale partners.
+    palette = np.vstack([paired[::2], paired[1::2], colormaps["tab20b"](np.arange(20))])
+    return palette[np.asarray(labels) % len(palette)]

@@ -1,17 +1,21 @@
-"""Pictures of a HierKMeans."""
+"""A picture of the rows of a HierKMeans."""
 
 from typing import Any, Self
 
 import numpy as np
-from scipy.cluster.hierarchy import dendrogram
-from sklearn.utils import check_array
+from sklearn.preprocessing import normalize
 
-from .._core.block import dense
-from ._base import Display, fitted
+from .._core.block import Array
+from .._pipelines import Chain
+from ._base import Display, fitted, group_colors
+from ._inputs import ignoring_names, sample_rows
+from ._view import make_view
+
+_MAX_NUMBERED = 40  # with more clusters, marks of full size would hide the rows
 
 
 class ClusterDisplay(Display):
-    """Rows coloured by cluster, with the way from each seed to its final centre.
+    """Rows coloured by cluster, with the numbered centres and the seeds that they started from.
 
     Parameters
     ----------
@@ -21,97 +25,109 @@ class ClusterDisplay(Display):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, features: Any = (0, 1), ax: Any = None
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        features: Any = None,
+        projection: Any = "auto",
+        subsample: int | None = 2000,
+        ax: Any = None,
     ) -> Self:
         """Draw the clusters of `X`.
 
+        Where centres have no exact place, as in a t-SNE map, each is drawn on the middle one of
+        its rows, and the seeds are left out.
+
         Parameters
         ----------
-        estimator : HierKMeans
+        estimator : HierKMeans or Pipeline
             A fitted model.
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            Rows to draw.
-        features : pair of int or str, default=(0, 1)
-            The columns on the two axes.
+        X : {dataframe, array-like, sparse matrix} of shape (n_samples, n_features)
+            Rows to draw, or whatever else `estimator` takes, such as texts.
+        features : pair of int or str, default=None
+            Numeric columns of `X` to put on the axes, in their own units. The default is all of
+            them if `X` has only one or two, and otherwise a projection.
+        projection : {"auto", "pca", "tsne"} or transformer, default="auto"
+            "pca" shows the first two principal components, and "tsne" a t-SNE map of the first
+            30. "auto" takes "pca" unless that mixes the colours up. A transformer, such as UMAP,
+            is cloned and takes the place of t-SNE. Not with `features`.
+        subsample : int or None, default=2000
+            The most rows to draw. None draws all.
         ax : matplotlib Axes, default=None
             Where to draw.
 
         Returns
         -------
         display : ClusterDisplay
-            With the artists `points_`, `seeds_` and `centers_`.
+            With the artists `points_`, `seeds_`, `centers_` and `numbers_`.
         """
-        seeds = fitted(estimator, ["init_centers_"], "a HierKMeans")
-        names = list(getattr(estimator, "feature_names_in_", []))
-        features = [names.index(name) if name in names else name for name in features]
-        if len(features) != 2 or any(at not in range(seeds.shape[1]) for at in features):
-            raise ValueError(f"features must be two of the {seeds.shape[1]} columns: {features}.")
-        labels, columns = estimator.predict(X), list(features)
-        points = dense(check_array(X, accept_sparse="csr")[:, columns])
-        seeds, centers = seeds[:, columns], estimator.cluster_centers_[:, columns]
-        return cls(ax)._draw(points, labels, seeds, centers, estimator, features)
-
-    def _draw(self, points: Any, labels: Any, seeds: Any, centers: Any, *naming: Any) -> Self:
-        ax, size = self.ax_, np.clip(20_000 / len(points), 1, 18)
-        colours = [f"C{label}" for label in labels]
-        self.points_ = ax.scatter(*points.T, c=colours, s=size, alpha=0.6, linewidths=0)
-        ax.plot(*np.stack([seeds, centers]).transpose(2, 0, 1), color="black", linewidth=0.8)
-        self.seeds_ = ax.scatter(
-            *seeds.T, s=90, c="white", edgecolors="black", label="seed", zorder=3
+        chain = Chain.of(estimator)
+        model, (X, _) = chain.model, sample_rows(subsample, X)
+        seeds = fitted(model, ["init_centers_"], "a HierKMeans")
+        labels = estimator.predict(X)
+        view = make_view(
+            chain,
+            X,
+            labels,
+            features=features,
+            projection=projection,
+            coordinates=normalize if model.metric == "cosine" else lambda rows: rows,
+            subject="rows",
+            coordinate_names=chain.feature_names(),
         )
-        self.centers_ = ax.scatter(*centers.T, c="black", marker="x", label="centre", zorder=4)
-        self._name_axes(*naming)
-        self._legend([self.seeds_, self.centers_])
-        return self
-
-
-class DendrogramDisplay(Display):
-    """The top of the hierarchy, with the cut that gave the seeds.
-
-    Parameters
-    ----------
-    ax : matplotlib Axes, default=None
-        Where to draw. The default is a new figure.
-    """
-
-    tree_: dict[str, Any]
-    cut_: Any
-
-    @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
-        """Draw the dendrogram.
-
-        Parameters
-        ----------
-        estimator : HierKMeans
-            A model fitted with hierarchical seeding.
-        ax : matplotlib Axes, default=None
-            Where to draw.
-        **kwargs : dict
-            Passed to :func:`scipy.cluster.hierarchy.dendrogram`.
-
-        Returns
-        -------
-        display : DendrogramDisplay
-            With SciPy's result `tree_` and the line `cut_`.
-        """
-        merges = fitted(estimator, ["linkage_matrix_"], "hierarchical seeding")
-        if not len(merges):
-            raise ValueError("A dendrogram needs at least two distinct rows.")
-        heights = np.concatenate([[0], merges[:, 2], [1.1 * merges[:, 2].max()]])
-        n_kept = max(len(merges) + 1 - estimator.n_clusters_, 0)
-        cut = heights[n_kept : n_kept + 2].mean()
-        options = {
-            "truncate_mode": "lastp",
-            "p": max(4 * estimator.n_clusters_, 40),
-            "color_threshold": cut,
-            "above_threshold_color": "grey",
-            "no_labels": True,
-        }
         display = cls(ax)
-        display.tree_ = dendrogram(merges, ax=display.ax_, **options | kwargs)
-        label = f"cut into {estimator.n_clusters_}"
-        display.cut_ = display.ax_.axhline(cut, color="black", linestyle="--", label=label)
-        display.ax_.set_ylabel(f"{estimator.linkage.capitalize()} distance")
-        display._legend([display.cut_])
+        display._draw_rows(view.points, labels)
+        if view.is_exact:
+            seeds, centers = view.place(seeds), view.place(model.cluster_centers_)
+            ways = np.stack([seeds, centers])[:, _is_descended(model)]
+            display.ax_.plot(*ways.transpose(2, 0, 1), color="black", linewidth=0.6)
+        else:
+            seeds = np.empty((0, 2))
+            centers = np.array(
+                [_middle(view.points[labels == c]) for c in range(model.n_clusters_)]
+            )
+        display._draw_centers(seeds, centers)
+        display._name_axes(*view.axis_names)
         return display
+
+    def _draw_rows(self, points: Array, labels: Array) -> None:
+        size = np.clip(20_000 / len(points), 1, 18)
+        colors = group_colors(labels)
+        self.points_ = self.ax_.scatter(*points.T, c=colors, s=size, alpha=0.7, linewidths=0)
+
+    def _draw_centers(self, seeds: Array, centers: Array) -> None:
+        from matplotlib.patheffects import withStroke
+
+        ax, is_few = self.ax_, len(centers) <= _MAX_NUMBERED
+        size, style = (30, {"linewidths": 1.2}) if is_few else (6, {"linewidths": 0.4})
+        self.seeds_ = ax.scatter(
+            *seeds.T, s=2 * size, c="white", edgecolors="black", label="seed", zorder=3, **style
+        )
+        self.centers_ = ax.scatter(
+            *centers.T, s=size, c="black", marker="x", label="centre", zorder=4, **style
+        )
+        halo = [withStroke(linewidth=2.5, foreground="white")]
+        self.numbers_ = [
+            ax.annotate(
+                str(number), center, (5, 4), textcoords="offset points", path_effects=halo, zorder=5
+            )
+            for number, center in enumerate(centers if is_few else [])
+        ]
+        self._legend([self.seeds_, self.centers_] if len(seeds) else [self.centers_])
+
+
+def _is_descended(model: Any) -> Array:
+    """Tell which centres came from the seed of their number. Refinement hands numbers on."""
+    if not (model.refine and hasattr(model, "linkage_matrix_")):
+        return np.ones(model.n_clusters_, bool)
+    with ignoring_names():
+        return model.predict(model.init_centers_) == np.arange(model.n_clusters_)
+
+
+def _middle(points: Array) -> Array:
+    """Return the point nearest to their median, which itself may lie between islands."""
+    points = points[np.isfinite(points).all(axis=1)]
+    if not len(points):
+        return np.full(2, np.nan)
+    return points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()]

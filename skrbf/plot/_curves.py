@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 
+from .._pipelines import Chain
 from ._base import Display, fitted
 
 
@@ -33,7 +34,7 @@ class KScoreDisplay(_CurveDisplay):
 
         Parameters
         ----------
-        estimator : HierKMeans or KNNClassifier
+        estimator : HierKMeans, KNNClassifier, KNNRegressor or Pipeline
             Fitted with ``n_clusters="auto"`` or ``n_neighbors="auto"``.
         ax : matplotlib Axes, default=None
             Where to draw.
@@ -43,6 +44,7 @@ class KScoreDisplay(_CurveDisplay):
         display : KScoreDisplay
             With the artists `line_` and `choice_`.
         """
+        estimator = Chain.of(estimator).model
         scores = fitted(estimator, ["cut_scores_", "loo_scores_"], "a k set to 'auto'")
         if hasattr(estimator, "cut_scores_"):
             k, names = (estimator.n_clusters_, ("Clusters", "Sharpness of the elbow"))
@@ -71,7 +73,7 @@ class LossCurveDisplay(_CurveDisplay):
 
         Parameters
         ----------
-        estimator : RBFNetClassifier, RBFNetRegressor or HierKMeans
+        estimator : RBFNetClassifier, RBFNetRegressor, HierKMeans or Pipeline
             A fitted model.
         name : str, default=None
             Its name in the legend. The default is its class.
@@ -83,6 +85,7 @@ class LossCurveDisplay(_CurveDisplay):
         display : LossCurveDisplay
             With the artist `line_`.
         """
+        estimator = Chain.of(estimator).model
         curve = fitted(estimator, ["loss_curve_", "inertia_curve_"], "a loss curve")
         display = cls(ax)._draw(
             curve,
