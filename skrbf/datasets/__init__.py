@@ -1,4 +1,4 @@
-"""The report's two classification data sets, available offline."""
+"""The two classification data sets of :doc:`the report <report>`, available offline."""
 
 from importlib.resources import files
 from itertools import product

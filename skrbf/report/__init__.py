@@ -1,6 +1,6 @@
-"""Reproduce the report's tables and figures. Run ``python -m skrbf.report``."""
+"""Repeat the experiments of :doc:`the report <report>`, on its data or on yours."""
 
 from ._experiments import run_report
-from ._results import Report
+from ._results import DatasetResults, Report
 
-__all__ = ["Report", "run_report"]
+__all__ = ["DatasetResults", "Report", "run_report"]

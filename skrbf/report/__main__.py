@@ -1,4 +1,4 @@
-"""Print the report's tables, with the published figures beside our measured ones."""
+"""Repeat the experiments of the thesis that skrbf implements, beside its published figures."""
 
 import argparse
 import importlib.util

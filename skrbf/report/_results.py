@@ -1,7 +1,7 @@
-"""The report's results, as data and as text."""
+"""The experiments' results, as data and as text."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 Row = dict[str, Any]
@@ -34,6 +34,31 @@ def _table(title: str, rows: list[Row]) -> str:
     return "\n".join([title, *lines])
 
 
+@dataclass
+class DatasetResults:
+    """The results on one of your data sets, in rows like those of a :class:`Report`.
+
+    Attributes
+    ----------
+    n_train : int
+        Number of training rows in each split.
+    n_test : int
+        Number of test rows.
+    n_classes : int
+        Number of classes, and of clusters.
+    clusterers : list of dict
+        Rows with ``accuracy``, ``iterations`` and ``fit_ms``.
+    classifiers : list of dict
+        Rows with ``accuracy``, ``sse`` and ``fit_ms``.
+    """
+
+    n_train: int
+    n_test: int
+    n_classes: int
+    clusterers: list[Row]
+    classifiers: list[Row]
+
+
 @dataclass(repr=False)
 class Report:
     """Measured figures beside the published ones. Printing it gives the tables.
@@ -53,7 +78,9 @@ class Report:
         Rows with ``accuracy``, ``sse`` and ``fit_ms``. SSE is None for a model with
         neither raw outputs nor probabilities.
     sonar : list of dict
-        Likewise.
+        Likewise. These three are empty if the bundled sets were left out.
+    datasets : dict of str to DatasetResults
+        The results on your own data.
     """
 
     runs: int
@@ -61,6 +88,7 @@ class Report:
     iris: list[Row]
     balance_scale: list[Row]
     sonar: list[Row]
+    datasets: dict[str, DatasetResults] = field(default_factory=dict)
 
     def to_json(self) -> str:
         """Return the results as JSON.
@@ -74,10 +102,13 @@ class Report:
 
     def __repr__(self) -> str:
         runs = f"mean +/- standard deviation of {self.runs}"
-        return "\n\n".join(
-            [
-                _table(f"Iris, k=3: {runs} runs", self.iris),
-                _table(f"Balance Scale, 500 train and 125 test: {runs} splits", self.balance_scale),
-                _table(f"Sonar, 150 train and 58 test: {runs} splits", self.sonar),
-            ]
-        )
+        tables = [
+            (f"Iris, k=3: {runs} runs", self.iris),
+            (f"Balance Scale, 500 train and 125 test: {runs} splits", self.balance_scale),
+            (f"Sonar, 150 train and 58 test: {runs} splits", self.sonar),
+        ]
+        for name, own in self.datasets.items():
+            sizes = f"{own.n_train} train and {own.n_test} test"
+            tables.append((f"{name}, k={own.n_classes}: {runs} runs", own.clusterers))
+            tables.append((f"{name}, {sizes}: {runs} splits", own.classifiers))
+        return "\n\n".join(_table(title, rows) for title, rows in tables if rows)
