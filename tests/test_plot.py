@@ -196,6 +196,12 @@ def test_each_cluster_picks_what_sets_it_apart(ax):
         plot.ClusterProfileDisplay.from_predictions(names, rows, clusters=["d"], ax=ax)
 
 
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_flags_are_profiled_as_shares(ax, convert):
+    display = plot.ClusterProfileDisplay.from_predictions(y, convert(y[:, None] == 1), ax=ax)
+    assert [text.get_text() for text in display.texts_[0]] == ["0%", "100%", "0%", "33%"]
+
+
 def test_the_profile_reads_codes_as_the_encoder_does(ax):
     table = pd.DataFrame({"store": 7 + y})
     model = make_pipeline(MixedEncoder(categorical_features=["store"]), HierKMeans(3)).fit(table)
@@ -237,7 +243,7 @@ def test_rows_lie_on_the_colour_of_their_predicted_class(ax, raw_network, featur
     assert_allclose(
         regions.surface_.to_rgba(regions.response[at]), display.points_.get_facecolors()
     )
-    assert len(places(display.centers_)) == 6
+    assert sum(ax.viewLim.contains(*center) for center in places(display.centers_)) == 6
     assert ax.get_legend().get_texts()[0].get_text() == "$x_$"
     assert ("activations" in ax.get_xlabel()) == (features is None)
 

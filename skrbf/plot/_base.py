@@ -22,7 +22,11 @@ class Display:
         self.ax_.set_xlabel(x_name, parse_math=False)
         self.ax_.set_ylabel(y_name, parse_math=False)
 
-    def _legend(self, handles: list[Any], **placement: Any) -> None:
+    def _legend(self, handles: list[Any], *, is_beside: bool = False) -> None:
+        # Matplotlib warns if it takes long to find the best place, unless that was asked for.
+        placement = (
+            {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {"loc": "best"}
+        )
         # Users' names stay text: no "$" starts a formula, and no "_" hides an entry.
         legend = self.ax_.legend(handles, ["label"] * len(handles), **placement)
         for text, handle in zip(legend.get_texts(), handles, strict=True):

@@ -76,6 +76,8 @@ class DendrogramDisplay(Display):
         label = f"cut into {model.n_clusters_}"
         display.cut_ = draw_line(cut, color="black", linestyle="--", label=label)
         height_axis.set_label_text(f"{model.linkage.capitalize()} distance")
+        low, high = height_axis.get_view_interval()
+        height_axis.set_view_interval(1.1 * low, 1.1 * high, ignore=True)  # room for the legend
         display._legend([display.cut_])
         return display
 

@@ -19,8 +19,8 @@ _FULL_COLOR = 2.0  # in standard deviations
 class ClusterProfileDisplay(Display):
     """Each cluster beside the whole table, in the table's own units.
 
-    A line gives the mean of a column, or the share of rows that have a category or a missing
-    cell. Its colours tell how far each cluster lies from the whole table.
+    A line gives the mean of a column, or the share of rows that have a category, a flag or a
+    missing cell. Its colours tell how far each cluster lies from the whole table.
 
     Parameters
     ----------

@@ -50,7 +50,8 @@ def measure_traits(
     members = sparse.vstack([members, np.ones((1, len(groups)))], "csr")
     if sparse.issparse(table):
         moments = _moments(table[:, positions].astype(float), members)
-        return Traits([names[at] for at in positions], [_PLAIN_NUMBERS] * len(positions), *moments)
+        column = None if table.dtype == bool else _PLAIN_NUMBERS
+        return Traits([names[at] for at in positions], [column] * len(positions), *moments)
 
     schema, cells = Schema.infer(table, categorical_features)
     parts = [
@@ -88,7 +89,8 @@ def _column_traits(name: str, column: Column, cells: Array, members: Matrix) -> 
         # Centred, so that dates and other large values keep their variance.
         offset = np.median(cells[is_known])
         means, deviations = _moments(cells[is_known, None] - offset, members[:, is_known])
-        yield Traits([name], [column], means + offset, deviations)
+        is_flag = not (column.unit or column.origin) and np.isin(cells[is_known], (0, 1)).all()
+        yield Traits([name], [None if is_flag else column], means + offset, deviations)
     if not is_known.all():
         moments = _moments(1.0 - is_known[:, None], members)
         yield Traits([f"{name} is missing"], [None], *moments)

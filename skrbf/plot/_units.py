@@ -20,7 +20,7 @@ from ._view import make_view
 
 _MAX_OUTLINES = 64
 _MAX_NAMED_CLASSES = 12
-_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}  # a long legend would hide rows
+_MAX_CLASSES_INSIDE = 3  # a long legend would hide rows
 _N_SHARED_CENTERS = 256
 _RESOLUTION = 250
 _MARGIN = 0.06  # of the rows' extent
@@ -92,8 +92,11 @@ class UnitsDisplay(Display):
             subject="activations",
         )
         is_drawn = np.isfinite(view.points).all(axis=1)
-        anchors = view.points[is_drawn]
-        predicted, limits = predicted[is_drawn], _limits(anchors)
+        anchors, predicted = view.points[is_drawn], predicted[is_drawn]
+        centers = view.place(sample_rows(subsample, network.centers_)[0])
+        # A centre excites its own unit more than any row does, so it projects beyond them.
+        is_projected = features is None and not view.rows_at
+        limits = _limits(np.vstack([anchors, centers]) if is_projected else anchors)
         if view.rows_at:
             axes = np.linspace(limits[0], limits[1], _RESOLUTION).T
             anchors = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
@@ -104,8 +107,8 @@ class UnitsDisplay(Display):
         display._draw_regions(anchors, predicted, limits)
         classes = display._color_regions(network)
         display._draw_rows(view.points, None if y is None else _as_numbers(network, y))
-        display._draw_units(network, view, subsample)
-        display._legend([*classes, display.centers_], **_BESIDE if len(classes) > 3 else {})
+        display._draw_units(network, view, centers)
+        display._legend([*classes, display.centers_], is_beside=len(classes) > _MAX_CLASSES_INSIDE)
         display.ax_.set(xlim=limits[:, 0], ylim=limits[:, 1])
         display._name_axes(*view.axis_names)
         return display
@@ -144,8 +147,7 @@ class UnitsDisplay(Display):
         colors = "grey" if values is None else surface.to_rgba(values)
         self.points_ = self.ax_.scatter(*points.T, c=colors, s=9, linewidths=0, zorder=2)
 
-    def _draw_units(self, network: Any, view: View, subsample: int | None) -> None:
-        centers = view.place(sample_rows(subsample, network.centers_)[0])
+    def _draw_units(self, network: Any, view: View, centers: Array) -> None:
         is_few = network.n_centers_ <= _MAX_OUTLINES
         # Many units sit on the rows themselves, and go behind them.
         size, width, layer = (50, 1.4, 3) if is_few else (16, 0.3, 1.5)
@@ -196,6 +198,7 @@ def _as_numbers(network: Any, y: Any) -> Array:
 
 def _limits(points: Array) -> Array:
     """Return the picture's lower left and upper right corner."""
-    margin = _MARGIN * np.ptp(points, axis=0)
+    low, high = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
+    margin = _MARGIN * (high - low)
     margin[margin == 0] = 1
-    return np.array([points.min(axis=0) - margin, points.max(axis=0) + margin])
+    return np.array([low - margin, high + margin])
