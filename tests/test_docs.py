@@ -3,6 +3,7 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -24,6 +25,9 @@ def test_the_examples_run(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     source = "\n".join(PAGES[name])
     exec(compile(source, name, "exec"), {})
-    printed = capsys.readouterr().out.splitlines()
+    pyplot.close("all")
+    printed = iter(capsys.readouterr().out.splitlines())  # so that each line counts once
     for shown in re.findall(r"^print\(.*  # -> (.*)", source, re.MULTILINE):
         assert shown in printed
+    for picture in tmp_path.glob("*.png"):
+        assert (ROOT / "docs/figures" / picture.name).exists()
