@@ -1,9 +1,12 @@
+from itertools import pairwise
+
 import dask.array as da
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
@@ -200,6 +203,16 @@ def test_each_cluster_picks_what_sets_it_apart(ax):
 def test_flags_are_profiled_as_shares(ax, convert):
     display = plot.ClusterProfileDisplay.from_predictions(y, convert(y[:, None] == 1), ax=ax)
     assert [text.get_text() for text in display.texts_[0]] == ["0%", "100%", "0%", "33%"]
+
+
+def test_a_new_figure_has_room_for_the_numbers():
+    pyplot.switch_backend("agg")
+    display = plot.ClusterProfileDisplay.from_predictions(np.arange(300) % 12, RAW)
+    display.figure_.draw_without_rendering()
+    pyplot.close(display.figure_)
+    for texts in display.texts_:
+        boxes = [text.get_window_extent() for text in texts]
+        assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_the_profile_reads_codes_as_the_encoder_does(ax):

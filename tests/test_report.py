@@ -78,6 +78,12 @@ def test_a_users_data_beside_the_bundled_sets():
     assert not report.datasets["iris"].clusterers[0]["published"]
 
 
+def test_runs_do_not_repeat_a_warning():
+    with pytest.warns(UserWarning, match="carry nothing") as caught:
+        run_report(datasets={"mine": (RAW.assign(same=1), y)}, runs=2, verbose=False)
+    assert sum("carry nothing" in str(each.message) for each in caught) == 2  # at reading, and once
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

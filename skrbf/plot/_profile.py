@@ -14,6 +14,7 @@ from ._traits import Traits, measure_traits, most_telling
 
 _MAX_CLUSTERS = 12  # more would not leave room for the numbers
 _FULL_COLOR = 2.0  # in standard deviations
+_INCHES_PER_LETTER, _INCHES_PER_LINE = 0.08, 0.25
 
 
 class ClusterProfileDisplay(Display):
@@ -156,6 +157,8 @@ default="from_dtype"
         display = cls(ax)
         display.clusters_ = present[shown]
         display._draw(traits, lines, sizes[shown] / len(labels))
+        if ax is None:
+            display._fit_figure_to_texts()
         return display
 
     def _draw(self, traits: Traits, lines: Array, shares: Array) -> None:
@@ -178,6 +181,14 @@ default="from_dtype"
         ax.axvline(len(shares) - 0.5, color="black", linewidth=0.8)
         label = "Standard deviations from the whole table"
         self.figure_.colorbar(self.image_, ax=ax, label=label, extend="both", aspect=40)
+
+    def _fit_figure_to_texts(self) -> None:
+        n_lines, n_columns = self.texts_.shape
+        cell = 2 + max(len(text.get_text()) for text in self.texts_.flat)
+        width = _INCHES_PER_LETTER * (max(map(len, self.names_)) + n_columns * cell)
+        # The margins hold the colour bar and the headings.
+        needed = width + 1.5, _INCHES_PER_LINE * n_lines + 1
+        self.figure_.set_size_inches(np.maximum(self.figure_.get_size_inches(), needed))
 
 
 def _choose_clusters(clusters: Any, present: list[Any], sizes: Array) -> list[int]:

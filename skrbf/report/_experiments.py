@@ -1,8 +1,10 @@
 """The report's two experiments."""
 
 import time
+import warnings
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -98,6 +100,15 @@ def _classify(extra: Mapping[str, Any], data: Dataset, seed: int) -> dict[str, R
     return results
 
 
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """Hold warnings back until the end, since every run would repeat them."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in {str(warning.message): warning for warning in caught}.values():
+        warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
+
+
 def _repeat(
     trial: Callable[[Dataset, int], dict[str, Row]],
     data: Dataset,
@@ -175,7 +186,8 @@ def run_report(
         raise ValueError("There is nothing to run: give datasets, or leave bundled on.")
 
     report, classify = Report(int(runs), int(seed), [], [], []), partial(_classify, extra)
-    with tqdm(total=(len(built_in) + 2 * len(own)) * runs, leave=False, disable=not verbose) as bar:
+    n_trials = (len(built_in) + 2 * len(own)) * runs
+    with _each_warning_once(), tqdm(total=n_trials, leave=False, disable=not verbose) as bar:
         repeat = partial(_repeat, seeds=seeds, bar=bar)
         for name, data in built_in.items():
             trial = _cluster if name == "iris" else classify
