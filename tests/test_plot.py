@@ -119,6 +119,8 @@ def test_raw_tables_of_any_library(ax, segments, convert):
     display = plot.ClusterDisplay.from_estimator(segments, table, features=(0, 1), ax=ax)
     assert_allclose(sorted(places(display.centers_)[:, 1]), [101, 201, 301], atol=0.2)
     assert agreement(plot.ClusterDisplay.from_estimator(segments, table, ax=ax), y) == 1
+    few = plot.ClusterDisplay.from_estimator(segments, table, subsample=50, ax=ax)
+    assert len(places(few.points_)) == 50
     assert plot.ClusterProfileDisplay.from_estimator(segments, table, ax=ax).means_.shape[1] == 4
 
 

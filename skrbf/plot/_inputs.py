@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import indexable, resample
+from sklearn.utils import indexable
 
 from .._core import parameters as rules
 from .._core.block import Array, Matrix
 from .._core.validation import is_dask
+from .._indexing import take
 from .._tables import as_table, column_names
 
 
@@ -19,10 +20,10 @@ def sample_rows(subsample: int | None, X: Any, y: Any = None) -> tuple[Any, Any]
     """Return at most `subsample` rows and their targets, in memory and the same every time."""
     (rules.NONE | rules.integer(1)).check("subsample", subsample)
     arrays = [array for array in indexable(X, y) if array is not None]
-    if subsample is not None and (X.shape[0] if sparse.issparse(X) else len(X)) > subsample:
-        arrays = [
-            resample(array, replace=False, n_samples=subsample, random_state=0) for array in arrays
-        ]
+    n_rows = X.shape[0] if sparse.issparse(X) else len(X)
+    if subsample is not None and n_rows > subsample:
+        rows = np.random.default_rng(0).choice(n_rows, subsample, replace=False)
+        arrays = [take(array, rows) for array in arrays]
     arrays = [array.compute() if is_dask(array) else array for array in arrays]
     return arrays[0], None if y is None else arrays[1]
 

@@ -43,6 +43,7 @@ class ClusterProfileDisplay(Display):
     """
 
     clusters_: Array
+    texts_: Array
 
     @classmethod
     def from_estimator(

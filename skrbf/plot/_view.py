@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.metrics import pairwise_distances_argmin
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 
 from .._core.block import Array, Matrix
+from .._indexing import take
 from .._pipelines import Chain
 from .._tables import Schema
 from ._inputs import find_columns, ignoring_names, open_table, table_names
@@ -81,7 +82,7 @@ class _Columns:
         self.points = np.column_stack([self.cells, np.arange(len(self.cells))])[:, :2]
 
     def _take(self, table: Any) -> Any:
-        columns = _safe_indexing(open_table(table), self.positions, axis=1)
+        columns = take(open_table(table), self.positions, axis=1)
         return columns.toarray() if sparse.issparse(columns) else columns
 
     def _restored(self, chain: Chain, rows: Any) -> Array:

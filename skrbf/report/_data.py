@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils import check_array
 
 from .._core.block import Array, Matrix
 from .._core.labels import as_labels, encode, require_length
+from .._indexing import take
 from .._tables import Schema, as_table
 from ..datasets import load_balance_scale, load_sonar
 from ..preprocessing import MixedEncoder
@@ -41,7 +42,7 @@ class Dataset(NamedTuple):
         for stratum, count in enumerate(self.n_held_out):
             is_test[np.flatnonzero(self.strata[order] == stratum)[::-1][:count]] = True
         train, test = order[~is_test], order[is_test]
-        X_train, X_test = _safe_indexing(self.X, train), _safe_indexing(self.X, test)
+        X_train, X_test = take(self.X, train), take(self.X, test)
         return X_train, self.y[train], X_test, self.y[test]
 
 
