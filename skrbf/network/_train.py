@@ -8,7 +8,7 @@ from scipy import sparse
 from .._core.block import Array, Block, dense
 from .._core.sample import Sample
 from .._core.threads import Workers
-from ._budget import count_centers
+from ._budget import count_centers, region_rows
 from ._centers import place_centers, rule_widths
 from ._descent import Refinement, gradient_descent, lbfgs
 from ._examples import (
@@ -35,6 +35,7 @@ from ._solvers import (
     RegionSolver,
     RidgeSolver,
     Solver,
+    precision_for,
 )
 from ._space import Space
 from ._tasks import Outputs, Solvers, Task, Weights
@@ -42,7 +43,6 @@ from ._units import Radial, Units
 
 _SHARED_UNITS = 512  # twice as many cost twice the time, and gain under 1% on tables
 _FEW_UNITS = 2 * _SHARED_UNITS  # up to here, those would save too little as a draft
-_REGION_ROWS = 2400
 _REFINED_UNITS = 128  # L-BFGS gets `max_iter` steps up to this size, and fewer for more units
 _CURVE_ROWS = 256
 
@@ -102,6 +102,11 @@ def _apply_alpha(ridge: Ridge, plan: Plan) -> Ridge:
     return ridge._replace(logistic=None) if plan.is_plain_least_squares else ridge
 
 
+def _precision(examples: Examples, ridge: Ridge) -> type:
+    least, weights = min(ridge.squares.min(), ridge.logistic or np.inf), examples.rows.weights
+    return precision_for(least / weights, region_rows(len(weights)))
+
+
 def _make_solvers(
     examples: Examples, units: Units, ridge: Ridge, in_regions: bool, workers: Workers
 ) -> tuple[Solvers, HiddenLayer]:
@@ -111,11 +116,11 @@ def _make_solvers(
     if not (in_regions or wants_draft):
         exact = KernelSolver(units, workers)
         return Solvers(final=exact, draft=exact), layer
-    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), workers)
+    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), _precision(examples, ridge), workers)
     if not in_regions:
         return Solvers(final=KernelSolver(units, workers), draft=draft), layer
     to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
-    regions = cut_regions(to_landmarks, _REGION_ROWS, _SHARED_UNITS)
+    regions = cut_regions(to_landmarks, region_rows(points.shape[0]), _SHARED_UNITS)
     final = RegionSolver(draft, units, regions, len(examples.scored_weights))
     return Solvers(final=final, draft=draft), layer.replace(regions=regions)
 
@@ -130,7 +135,7 @@ def _solve_for_any_units(
     draft = solver
     if ridge.logistic and units.is_kernel and len(units.widths) > _FEW_UNITS:
         few = units.take(slice(None, None, len(units.widths) // _SHARED_UNITS))
-        draft = LowRankSolver(examples.rows.X, few, workers)
+        draft = LowRankSolver(examples.rows.X, few, _precision(examples, ridge), workers)
     return task.solve(Solvers(final=solver, draft=draft), examples, ridge)
 
 
