@@ -12,9 +12,18 @@ from .._core.record import Record
 from .._core.validation import EXACT_INTEGERS
 from .cells import TIME_KINDS, classify, from_seconds, seconds
 from .containers import RawColumn
-from .inference import infer_spelling, informative
+from .inference import choose_last_year, infer_spelling, informative
 from .levels import Level, as_level, loose_key, sorted_levels
-from .spelling import NOTATIONS, has_digit, is_placeholder, parse, parse_standard, tidy, unit_of
+from .spelling import (
+    LAST_YEAR,
+    NOTATIONS,
+    has_digit,
+    is_placeholder,
+    parse,
+    parse_standard,
+    tidy,
+    unit_of,
+)
 
 UNSEEN = -1  # the code of a level that training did not have
 
@@ -46,6 +55,8 @@ class Column(Record):
         Whether no level has a digit, so that a number is a mistake and not an unseen level.
     origin : int
         Subtracted from every number. It is 0 unless the integers are too large for float64.
+    last_year : int
+        The latest year that two digits stand for.
     """
 
     name: str
@@ -57,6 +68,7 @@ class Column(Record):
     has_words: bool = False
     has_only_words: bool = False
     origin: int = 0
+    last_year: int = LAST_YEAR
 
     @classmethod
     def infer(cls, name: str, raw: RawColumn, *, is_category: bool) -> Self:
@@ -66,6 +78,8 @@ class Column(Record):
             array = raw.values
             if np.isnan(array).all():
                 return cls(name=name, kind="empty")
+            if array.dtype.kind == "M":
+                return cls(name=name, kind="date", last_year=choose_last_year())
             origin = _origin(array) if array.dtype.kind in "iu" else 0
             return cls(name=name, kind=TIME_KINDS.get(array.dtype.kind, "number"), origin=origin)
 
@@ -136,7 +150,7 @@ class Column(Record):
         if self.kind == "date" and not self.notation:
             value = self._read_date_in_either_order(text)
         else:
-            value = parse(text, self.kind, self.notation or "decimal point")
+            value = parse(text, self.kind, self.notation or "decimal point", self.last_year)
         if value is not None and (self.kind != "number" or unit_of(text) in ("", self.unit)):
             return value - self.origin
         if is_placeholder(text) or (self.has_words and not has_digit(text)):
@@ -144,7 +158,7 @@ class Column(Record):
         raise self._refusal(text)
 
     def _read_date_in_either_order(self, text: str) -> float | None:
-        first, second = (parse(text, "date", notation) for notation in NOTATIONS["date"])
+        first, second = (parse(text, "date", each, self.last_year) for each in NOTATIONS["date"])
         if first is None or second is None or first == second:
             return second if first is None else first
         raise ValueError(

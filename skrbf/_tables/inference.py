@@ -3,11 +3,15 @@
 It sees each distinct text once, so neither the order of the rows nor their repeats matter.
 """
 
+import datetime as dt
 import warnings
 from collections.abc import Collection
 from typing import NamedTuple
 
+import numpy as np
+
 from .spelling import (
+    LAST_YEAR,
     NOTATIONS,
     has_digit,
     is_code,
@@ -24,6 +28,10 @@ from .spelling import (
 _STRAY_SHARE = 0.1
 # unless it has fewer values than this: "1" to "9" and "10+" lose nothing as categories.
 _MANY_VALUES = 20
+# Tables look back more than ahead. Due dates end in the future, but seldom start there. So a
+# year to come counts as this many past ones, at the start of a column's years and at their end.
+_FUTURE_WEIGHTS = [[20], [5]]
+_YEARS_AHEAD = 20  # how far the dates of later batches may run on into the future
 
 _CATEGORY_CURE = "or name the column in `categorical_features` if it holds categories."
 _CURES = {
@@ -41,6 +49,7 @@ class Spelling(NamedTuple):
     notation: str = ""
     unit: str = ""
     has_words: bool = False
+    last_year: int = LAST_YEAR
 
 
 def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -> Spelling | None:
@@ -84,7 +93,34 @@ def infer_spelling(name: str, texts: Collection[str], kind: str, n_typed: int) -
             f"Replace them, {_CATEGORY_CURE}",
             stacklevel=2,
         )
-    return Spelling(kind, notation, unit, bool(strays))
+    spelling = Spelling(kind, notation, unit, bool(strays))
+    if kind != "date":
+        return spelling
+    moments = [parse(text, kind, notation) if at is None else at for text, at in values.items()]
+    return spelling._replace(last_year=choose_last_year(moments))
+
+
+def _this_year() -> int:
+    return dt.date.today().year
+
+
+def choose_last_year(moments: Collection[float | None] = ()) -> int:
+    """Return the latest year that two digits stand for, in a column with these seconds.
+
+    Its years are placed so that they span little time, and lie near the present.
+    """
+    now = _this_year()
+    years = np.array(moments, float).astype("M8[s]").astype("M8[Y]").astype(int) + 1970
+    endings = np.unique(years % 100) if len(years) else np.array([now % 100])
+    # Each ending can be that of the last year, in the past or in the future.
+    past = now - (now - endings) % 100
+    lasts = np.append(past, past + 100)
+    spans = np.tile((endings - np.roll(endings, -1)) % 100, 2)
+    ahead = np.array([lasts - spans, lasts]) - now
+    remoteness = np.maximum(-ahead, ahead * _FUTURE_WEIGHTS)
+    best = (remoteness.mean(axis=0) + spans).argmin()
+    # Later batches may go on past either end.
+    return int(min(lasts[best] + (100 - spans[best]) // 2, max(lasts[best], now) + _YEARS_AHEAD))
 
 
 def _choose_notation(name: str, kind: str, values: dict[str, float | None], unit: str) -> str:

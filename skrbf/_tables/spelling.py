@@ -20,6 +20,8 @@ NOTATIONS = {
     "time": ("clock",),
 }
 
+LAST_YEAR = 2049  # the latest that two digits stand for, until a column's dates tell better
+
 _LONGEST = 64  # characters of a number or a date; prose is not worth searching
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
 
@@ -55,6 +57,7 @@ _CLOCK = re.compile(
 _YEAR_FIRST = re.compile(r"[12]\d{3}([-/.])\d\d?\1\d\d?|[12]\d{3}[-/]\d\d")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d|\d{4})")
 _SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d?[-/.](\d\d?)\b")
+_LONG_YEAR = re.compile(r"\d{3}")
 _MONTH_NAME = re.compile(
     r"(?=.*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))(?=.*(\d{4}|\d\D+\d\d))[\w ,./-]+",
     re.IGNORECASE,
@@ -89,14 +92,17 @@ def has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))
 
 
-def parse(text: str, kind: str, notation: str) -> float | None:
-    """Read tidied text as a number, or as the seconds of a date or a time of day."""
+def parse(text: str, kind: str, notation: str, last_year: int = LAST_YEAR) -> float | None:
+    """Read tidied text as a number, or as the seconds of a date or a time of day.
+
+    A year of two digits lies in the hundred years that end with `last_year`.
+    """
     if len(text) > _LONGEST:
         return None
     if kind == "number":
         return _parse_number(text, notation)
     if kind == "date":
-        return _parse_date(text, notation)
+        return _parse_date(text, notation, last_year)
     match = _CLOCK.fullmatch(text)
     return _parse_clock(match["clock"]) if match and kind == "time" else None
 
@@ -134,16 +140,16 @@ def _parse_number(text: str, notation: str) -> float | None:
     return -number if is_negative else number
 
 
-def _parse_date(text: str, notation: str) -> float | None:
+def _parse_date(text: str, notation: str, last_year: int) -> float | None:
     # `fromisoformat` also takes a bare "20220401", which is a number.
     if text[4:5] == "-" and (moment := parse_standard(text, "date")) is not None:
         return moment
     # dateutil is slow, but days and times of day recur far more often than their pairs.
     match = _CLOCK.search(text)
     if match is None:
-        return _parse_day(text, notation)
-    day = _parse_day(f"{text[: match.start()]} {text[match.end() :]}".strip(" ,"), notation)
-    clock = _parse_clock(match["clock"])
+        return _day_seconds(text, notation, last_year)
+    rest = f"{text[: match.start()]} {text[match.end() :]}".strip(" ,")
+    day, clock = _day_seconds(rest, notation, last_year), _parse_clock(match["clock"])
     if day is None or clock is None:
         return None
     offset = match["offset"] or "+0000"
@@ -151,7 +157,19 @@ def _parse_date(text: str, notation: str) -> float | None:
 
 
 @functools.lru_cache(2**14)
-def _parse_day(text: str, notation: str) -> float | None:
+def _day_seconds(text: str, notation: str, last_year: int) -> float | None:
+    day = _parse_day(text, notation)
+    if day is None:
+        return None
+    if _LONG_YEAR.search(text):
+        return moment_seconds(day)
+    with suppress(ValueError):  # 29 February 1900
+        return moment_seconds(day.replace(year=last_year - (last_year - day.year) % 100))
+    return None
+
+
+@functools.lru_cache(2**14)
+def _parse_day(text: str, notation: str) -> dt.datetime | None:
     year_last = _YEAR_LAST.fullmatch(text)
     if not (year_last or _YEAR_FIRST.fullmatch(text) or _MONTH_NAME.fullmatch(text)):
         return None
@@ -163,7 +181,7 @@ def _parse_day(text: str, notation: str) -> float | None:
     # Where the order that it was given fails, dateutil quietly tries another.
     if year_last and (day.day if is_day_first else day.month) != int(year_last[1]):
         return None
-    return moment_seconds(day) if day.year > dt.MINYEAR else None
+    return day if day.year > dt.MINYEAR else None
 
 
 def _parse_clock(text: str) -> float | None:

@@ -1,13 +1,14 @@
 """The rule for columns of text."""
 
 import datetime as dt
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from skrbf._tables import UNSEEN, Schema
+from skrbf._tables import UNSEEN, Schema, inference
 
 NAN = np.nan
 
@@ -119,6 +120,26 @@ def test_text_that_reads_two_ways_is_refused(cells, cause):
     with pytest.raises(ValueError, match=f"Column 'c' reads two ways.*{cause}.*categorical_feat"):
         infer(cells)
     assert infer(cells, categorical_features=["c"])[0].n_levels.tolist() == [len(cells)]
+
+
+@pytest.mark.parametrize(
+    "years",
+    [[1965], [2030], range(1925, 2000), range(1932, 2027), range(2020, 2056), [1998, 2003, 2029]],
+)
+@pytest.mark.parametrize("style", ["25/04/{:02}", "4/25/{:02} 00:00 +0000", "25-Apr-{:02}"])
+def test_a_column_decides_the_century_of_its_short_years(years, style, monkeypatch):
+    monkeypatch.setattr(inference, "_this_year", lambda: 2027)
+    _, values = infer([style.format(year % 100) for year in years])
+    assert_array_equal(values, [utc(year, 4, 25) for year in years])
+
+
+@pytest.mark.parametrize("training", [["25/04/85"], ["25/04/1985"], [dt.date(1985, 4, 25)]])
+def test_the_century_is_fixed_during_fit(training, monkeypatch):
+    monkeypatch.setattr(inference, "_this_year", lambda: 2027)
+    saved = pickle.dumps(infer(training)[0])
+    monkeypatch.setattr(inference, "_this_year", lambda: 2090)
+    values = pickle.loads(saved).read(rows(["25/04/65", "25/04/30", "25/04/2065"]))
+    assert_array_equal(values[:, 0], [utc(year, 4, 25) for year in (1965, 2030, 2065)])
 
 
 def test_a_few_words_among_many_numbers_are_missing():
