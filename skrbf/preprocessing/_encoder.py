@@ -67,8 +67,8 @@ default="from_dtype"
         Which columns are encoded as unordered categories.
 
     ignored_features_ : list of str
-        The columns that carry nothing: they are empty, constant, or like an ID have no
-        frequent category. A warning names them during fit.
+        The columns that carry nothing: they are empty, constant, or an ID, which is text with no
+        frequent category or a running number. A warning names them during fit.
 
     n_features_in_ : int
         Number of features seen during fit.
@@ -172,7 +172,8 @@ default="from_dtype"
         if model.ignored:
             warnings.warn(
                 f"The columns {list(model.ignored)} carry nothing: each is empty, constant, or "
-                "like an ID has no frequent category. Drop them to silence this warning.",
+                "an ID (text with no frequent category, or a running number). Drop them to silence "
+                "this warning. To keep a running number, divide it by its largest value.",
                 stacklevel=3,
             )
         for name, share in merged_shares.items():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from .._core.inputs import Columns
 from .._core.threads import SERIAL, Workers
-from .._kernels.encode import FILL, GAIN, fit_scale
+from .._kernels.encode import CENTER, FILL, GAIN, fit_scale
 from .._tables import Column, Schema
 from ._encoding import IGNORING_SCALE, Encoding, Floats
 
@@ -16,6 +16,10 @@ from ._encoding import IGNORING_SCALE, Encoding, Floats
 _KEEP_ALL = 64  # with no more levels than this, even one of a single row is kept
 _MOST_SINGLES = 256
 _RAREST_SHARE = 1e-4  # of the rows
+
+# Whole numbers are an ID if they repeat a tenth as often as chance would have it, or less.
+_ID_REPEAT_SHARE = 0.1
+_LEAST_EXPECTED_REPEATS = 14  # measurements then pass for an ID once in 100,000 columns
 
 _SAMPLE_ROWS = 256  # enough to see every value that holds a percent of the rows
 _THREADED_ROWS = 10_000  # in shorter columns, threads mostly wait for the GIL
@@ -30,6 +34,7 @@ class _Fitted(NamedTuple):
     scale: Floats = IGNORING_SCALE
     n_paired: int = 0
     merged_share: float = 0.0  # of the rows: those whose levels are not kept
+    is_id: bool = False
 
 
 def fit_encoding(
@@ -48,6 +53,8 @@ def fit_encoding(
 
     workers = workers if len(cells) >= _THREADED_ROWS else SERIAL
     parts = workers.map(fit_column, range(cells.shape[1]))
+    if not all(part.is_id or part.carries_nothing for part in parts):  # or it is what was measured
+        parts = [_ignored(part) if part.is_id else part for part in parts]
     encoding = Encoding(
         columns=columns,
         schema=Schema(columns=tuple(part.column for part in parts)),
@@ -65,14 +72,36 @@ def _fit_numbers(column: Column, cells: Floats) -> _Fitted:
     rows = rows[: rows.searchsorted(math.nan)]
     if not len(rows):
         return _Fitted(Column(name=column.name, kind="empty"))
+    has_missing = len(rows) < len(cells)
+    is_id = column.kind == "number" and not has_missing and _is_id(rows)
     scale = np.empty_like(IGNORING_SCALE)
     if column.kind == "rank":  # the declared levels set the range, whether or not they occur
         gain = 1 / max(len(column.levels) - 1, 1)
         scale[:FILL], scale[FILL] = (0, 1, gain, 0), np.median(rows) * gain
     else:
         fit_scale(rows, np.empty(min(len(rows), _SAMPLE_ROWS)), scale)
-    has_missing = len(rows) < len(cells)
-    return _Fitted(column, has_missing, not (scale[GAIN] or has_missing), scale)
+    return _Fitted(column, has_missing, not (scale[GAIN] or has_missing), scale, is_id=is_id)
+
+
+def _is_id(rows: Floats) -> bool:
+    """Tell whether sorted numbers were handed out: they are whole, crowded, and yet distinct."""
+    n_rows, middle = len(rows), float(rows[len(rows) // 2])
+    if n_rows < _LEAST_EXPECTED_REPEATS or not middle.is_integer():
+        return False
+    n_repeats = int(np.count_nonzero(rows[1:] == rows[:-1]))
+    if n_repeats > _ID_REPEAT_SHARE * n_rows or (rows != rows.round()).any():
+        return False
+    with np.errstate(over="ignore"):
+        step = min(float(np.median(np.diff(rows))), n_rows)
+    # Of as many rows drawn at random from `n_rows * step` numbers.
+    expected = n_rows * (1 + step * math.expm1(-1 / step))
+    return expected >= _LEAST_EXPECTED_REPEATS and n_repeats <= _ID_REPEAT_SHARE * expected
+
+
+def _ignored(part: _Fitted) -> _Fitted:
+    scale = IGNORING_SCALE.copy()
+    scale[CENTER] = round(part.scale[CENTER])  # what `inverse_transform` gives
+    return part._replace(carries_nothing=True, scale=scale)
 
 
 def _fit_category(column: Column, cells: Floats, max_categories: int | str) -> _Fitted:

@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn import config_context
+from sklearn.datasets import make_blobs
 from sklearn.utils import estimator_checks
 
 from skrbf import HierKMeans, MixedEncoder
@@ -138,6 +139,36 @@ def test_columns_that_carry_nothing_are_named():
 def test_missing_cells_first_seen_at_transform():
     encoder = MixedEncoder().fit([[0, "a"], [1, "b"], [4, "a"]])
     assert_allclose(encoder.transform([[None, None]]), [[0.25, 0, 0]])
+
+
+SHUFFLED = np.random.default_rng(0).permutation(6000)
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        np.arange(600),
+        SHUFFLED[:600] + 100_000.0,
+        np.r_[:290, 5000:5300, :10],
+        list(map(str, range(600))),
+    ],
+    ids=["running", "a sample", "two runs and repeats", "text"],
+)
+def test_a_running_number_changes_no_clusters(ids):
+    X = pd.DataFrame(make_blobs(600, 2, centers=3, random_state=1)[0]).add_prefix("x")
+    with pytest.warns(UserWarning, match=r"\['id'\] carry nothing"):
+        features = MixedEncoder().fit_transform(X.assign(id=ids))
+    assert_array_equal(features, np.c_[MixedEncoder().fit_transform(X), np.zeros(600)])
+    assert HierKMeans("auto").fit(features).n_clusters_ == 3
+
+
+@pytest.mark.filterwarnings("error")
+def test_measurements_are_no_ids():
+    rng = np.random.default_rng(0)
+    for n_rows in (20, 60, 600, 6000):
+        counts = rng.lognormal(np.linspace(2, 16, 100), 1, (n_rows, 100)).round()
+        MixedEncoder().fit(np.c_[counts, np.arange(n_rows) / n_rows])
+    assert MixedEncoder().fit_transform(frame(range(600))).max() == 1  # it is all there is
 
 
 def test_id_columns_stay_small():
