@@ -23,7 +23,9 @@ from ._summaries import summarize
 _CELL_SIZE = 128
 _LARGEST_CELL = 4 * _CELL_SIZE
 _PILOT_PER_CELL = 16
-_NEAR_THE_CUT = 1 / 8
+_NEAR_THE_CUT = 1 / 8  # of the clusters; more rounds gained nothing where heights rise evenly
+_JUMP = 1.5  # in height, from one round's dearest merge to the cut: the clusters stand apart
+_MOST_IDLE_ROUNDS = 3  # that find no piece of a cluster, before the jump is made after all
 
 
 def _cells(points: Array, workers: Workers) -> list[Array]:
@@ -42,23 +44,46 @@ def _cells(points: Array, workers: Workers) -> list[Array]:
     ]
 
 
-def _merge_in_cells(
-    groups: Groups, n_merges: int, nodes: Array, first_new: int, linkage: str, workers: Workers
-) -> tuple[Groups, Array, list[Array]]:
-    """Merge groups within cells, about `n_merges` times.
+def _heights(tree: Array) -> Array:
+    return np.maximum.accumulate(tree[:, 2])
 
-    `nodes` numbers them in the hierarchy, and new nodes count up from `first_new`. Returns the
-    groups left, their nodes, and each cell's merges.
-    """
-    cells = _cells(groups.means, workers)
-    trees = workers.map(
+
+def _trees(groups: Groups, cells: list[Array], linkage: str, workers: Workers) -> list[Array]:
+    return workers.map(
         lambda cell: build_hierarchy(groups.means[cell], groups.weights[cell], linkage, SERIAL),
         cells,
     )
-    heights = [np.maximum.accumulate(tree[:, 2]) for tree in trees]
-    pooled = np.sort(np.concatenate(heights))
-    limit = pooled[min(n_merges, len(pooled)) - 1]
-    counts = [int(np.count_nonzero(own <= limit)) for own in heights]
+
+
+def _next_limit(heights: Array, size: int, n_clusters: int, last_limit: float) -> float:
+    """Return the dearest merge to make among `size` groups, given the sorted `heights` on offer.
+
+    A round that reached the cut would join two clusters wherever a border divides one. So the cut
+    is approached in shrinking steps, until few clusters are still in pieces, or none.
+    """
+    n_merges, n_spare = size // 2, size - n_clusters
+    if n_spare > _NEAR_THE_CUT * n_clusters:
+        n_merges = min(n_merges, 3 * n_spare // 4)
+    elif n_spare > 0 and 0 < _JUMP * last_limit < heights[:n_spare][-1]:
+        return max(_JUMP * last_limit, float(heights[0]) / _JUMP**_MOST_IDLE_ROUNDS)
+    return float(heights[:n_merges][-1])
+
+
+def _merge_in_cells(
+    groups: Groups,
+    cells: list[Array],
+    trees: list[Array],
+    limit: float,
+    nodes: Array,
+    first_new: int,
+    workers: Workers,
+) -> tuple[Groups, Array, list[Array]]:
+    """Make the merges of each cell's tree that are no higher than `limit`.
+
+    `nodes` numbers the groups in the hierarchy, and new nodes count up from `first_new`. Returns
+    the groups left, their nodes, and each cell's merges.
+    """
+    counts = [int(np.count_nonzero(_heights(tree) <= limit)) for tree in trees]
     firsts = first_new + np.cumsum([0, *counts])
 
     def cut(index: int) -> tuple[Array, Array, Array, Array]:
@@ -100,15 +125,16 @@ def build_in_cells(leaves: Groups, n_clusters: int, linkage: str, workers: Worke
     n_exact = max(math.isqrt(KEPT_ITEMS // max(width, DOUBLE_LANES)), _LARGEST_CELL)
     if n_leaves <= n_exact:
         return build_hierarchy(leaves.means, leaves.weights, linkage, workers)
-    groups, nodes, merges = leaves, np.arange(n_leaves), []
+    groups, nodes, merges, limit = leaves, np.arange(n_leaves), [], np.inf
     while (size := len(nodes)) > n_exact:
-        # A round that reached the cut would join two clusters wherever a border divides one.
-        # So the cut is approached in shrinking steps, until few clusters are still in pieces.
-        n_merges, n_spare = size // 2, size - n_clusters
-        if n_spare > _NEAR_THE_CUT * n_clusters:
-            n_merges = min(n_merges, 3 * n_spare // 4)
+        cells = _cells(groups.means, workers)
+        trees = _trees(groups, cells, linkage, workers)
+        heights = np.sort(np.concatenate(list(map(_heights, trees))))
+        limit = _next_limit(heights, size, n_clusters, limit)
         first_new = 2 * n_leaves - size
-        groups, nodes, made = _merge_in_cells(groups, n_merges, nodes, first_new, linkage, workers)
+        groups, nodes, made = _merge_in_cells(
+            groups, cells, trees, limit, nodes, first_new, workers
+        )
         merges += made
     top = build_hierarchy(groups.means, groups.weights, linkage, workers)
     names = np.append(nodes, np.arange(2 * n_leaves - len(nodes), 2 * n_leaves - 1))

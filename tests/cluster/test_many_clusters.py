@@ -54,6 +54,13 @@ def test_finds_every_blob(width, k):
     assert clustering_accuracy(y, HierKMeans(k).fit_predict(X)) == 1
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_finds_every_one_of_thousands_of_blobs(seed):
+    X, y = make_blobs(60_000, 8, centers=3000, cluster_std=0.05, random_state=seed)
+    labels = HierKMeans(3000).fit_predict(X)
+    assert len(set(zip(y, labels, strict=True))) == len(set(labels)) == 3000
+
+
 def test_heavy_tails_get_their_centres():
     X = np.random.default_rng(0).lognormal(0, 2, (40_000, 4))
     assert HierKMeans(200).fit(X).inertia_ < KMeans(200, random_state=0).fit(X).inertia_
