@@ -10,7 +10,8 @@ from scipy import sparse
 from .._kernels import rows as kernels
 from .._kernels.simd import LINE_BYTES
 from .._kernels.table import FLOAT32, FLOAT64, SPARSE, Table
-from .cost import ITEM_NS, pass_ns, row_items
+from .chunks import CACHE_ITEMS
+from .cost import ITEM_NS, SCATTERED_NS, pass_ns, row_items
 from .threads import SERIAL, Workers
 
 Array = NDArray[Any]
@@ -77,11 +78,23 @@ def _canonical(X: Matrix, workers: Workers) -> Matrix:
     return X
 
 
+def _converted(X: Array, dtype: Any, workers: Workers) -> Array:
+    if X.size < CACHE_ITEMS or (X.flags.c_contiguous and X.dtype == dtype):
+        return np.ascontiguousarray(X, dtype)
+    result = np.empty(X.shape, dtype)
+
+    def copy(start: int, stop: int) -> None:
+        result[start:stop] = X[start:stop]
+
+    workers.run(copy, len(X), SCATTERED_NS * X.shape[1])
+    return result
+
+
 def as_matrix(X: Matrix, scale: float = 1.0, workers: Workers = SERIAL) -> Matrix:
     """Return ``X * scale`` as a C-ordered float array or a canonical float64 CSR array."""
     if isinstance(X, np.ndarray):
         narrow = scale == 1 and (X.itemsize <= 2 or X.dtype.char == "f")
-        X = np.ascontiguousarray(X, np.float32 if narrow else np.float64)
+        X = _converted(X, np.float32 if narrow else np.float64, workers)
     else:
         X = _canonical(X, workers)
     return X if scale == 1 else X * scale

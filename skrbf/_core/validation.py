@@ -74,11 +74,21 @@ def refuse_non_finite(block: Block, names: Array | None, allows_nan: bool) -> No
         raise ValueError(f"Input X contains infinity in {place}.")
 
 
+def _is_plain_frame(X: Any) -> bool:
+    """Tell whether `X` is a pandas frame of NumPy's numbers alone."""
+    module = sys.modules.get("pandas")
+    if module is None or type(X) is not module.DataFrame:
+        return False
+    return all(isinstance(each, np.dtype) and each.kind in "fiu" for each in set(X.dtypes.tolist()))
+
+
 def as_numeric(X: Any, owner: str | None = None) -> Matrix:
     """Return `X` as a numeric 2-D array or sparse matrix. `owner` is for error messages."""
     # The plain case first: `check_array` takes longer than a one-row prediction.
     if is_plain(X) and X.ndim == 2 and all(X.shape) and X.dtype.kind in "fiub":
         return X
+    if _is_plain_frame(X) and all(X.shape):
+        return X.to_numpy()
     if np.ma.is_masked(X):
         raise ValueError(f"Input X has masked (missing) values. {_ENCODER_HINT}")
     try:

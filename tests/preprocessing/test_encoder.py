@@ -288,7 +288,9 @@ def test_centres_read_in_the_tables_own_terms():
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_large_table_is_encoded_in_parts_and_in_little_memory(library):
     rng = np.random.default_rng(0)
-    X = library.DataFrame({f"c{j}": rng.random(100_000) for j in range(20)} | {"n": range(100_000)})
+    X = library.DataFrame(
+        {f"c{j}": rng.random(100_000) for j in range(20)} | {"n": np.arange(100_000) // 2}
+    )
     tracemalloc.start()
     encoder = MixedEncoder()
     out = encoder.fit_transform(X)
