@@ -10,7 +10,9 @@ import sys
 import time
 import warnings
 from collections import defaultdict
+from contextlib import ExitStack
 from statistics import fmean, geometric_mean, median
+from subprocess import PIPE
 
 from . import data
 
@@ -63,6 +65,9 @@ def warm_up():
         skrbf.NearestNeighbors().fit(rows).radius_neighbors(rows, 0.1)
         skrbf.HierKMeans().fit(rows)
         skrbf.HierKMeans(metric="cosine").fit(rows)
+    wide = csr_array(X[:500].repeat(400, axis=1))
+    skrbf.HierKMeans().fit(wide).partial_fit(wide[:50]).predict(wide)
+    skrbf.NearestNeighbors(metric="cosine").fit(wide).radius_neighbors(wide, 0.1)
     skrbf.MixedEncoder().fit_transform(X)
     skrbf.RBFNetClassifier(8).fit(X, y)
 
@@ -71,11 +76,41 @@ def work(cases, contender, repeat_seconds):
     warnings.simplefilter("ignore")
     if contender.startswith("skrbf"):
         warm_up()
-    for index, case in enumerate(cases):
-        if contender in case.contenders:
-            job, judge = case.prepare(contender)
-            result, seconds = best_time(job, repeat_seconds)
-            print("RESULT", json.dumps([index, seconds, judge(result)]), flush=True)
+    for line in sys.stdin:
+        job, judge = cases[int(line)].prepare(contender)
+        result, seconds = best_time(job, repeat_seconds)
+        print("\nRESULT", json.dumps([seconds, judge(result)]), flush=True)
+        del job, judge, result
+
+
+def take_turns(cases):
+    """Return each case's results. A shared machine's speed drifts, so contenders alternate."""
+    environment, workers, results = fastest_environment(), {}, []
+    with ExitStack() as stack:
+        for index, case in enumerate(cases):
+            results.append({})
+            for contender in case.contenders:
+                if contender not in workers:
+                    command = [
+                        sys.executable,
+                        "-m",
+                        "benchmarks",
+                        *sys.argv[1:],
+                        "--worker",
+                        contender,
+                    ]
+                    workers[contender] = stack.enter_context(
+                        subprocess.Popen(
+                            command, env=environment, text=True, stdin=PIPE, stdout=PIPE
+                        )
+                    )
+                worker = workers[contender]
+                print(index, file=worker.stdin, flush=True)
+                line = next((line for line in worker.stdout if line.startswith("RESULT")), None)
+                if line is None:
+                    sys.exit(f"{contender} failed on {case.name}.")
+                results[-1][contender] = json.loads(line.removeprefix("RESULT"))
+    return results
 
 
 def show_time(seconds):
@@ -162,16 +197,8 @@ def main():
     if args.worker:
         return work(cases, args.worker, getattr(suite, "REPEAT_SECONDS", _REPEAT_SECONDS))
 
-    environment = fastest_environment()
-    results = [{} for _ in cases]
-    for contender in dict.fromkeys(name for case in cases for name in case.contenders):
-        command = [sys.executable, "-m", "benchmarks", *sys.argv[1:], "--worker", contender]
-        output = subprocess.check_output(command, env=environment, text=True)
-        for line in re.findall("^RESULT (.*)", output, re.MULTILINE):
-            index, *result = json.loads(line)
-            results[index][contender] = result
     groups = defaultdict(list)
-    for case, result in zip(cases, results, strict=True):
+    for case, result in zip(cases, take_turns(cases), strict=True):
         groups[case.group].append((case, result))
     for title, rows in groups.items():
         show_group(title, rows)
