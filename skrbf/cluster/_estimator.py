@@ -87,8 +87,9 @@ default="hierarchical"
         The distance between clusters in the hierarchy.
     max_leaves : int, "auto" or None, default="auto"
         More distinct rows than this are first reduced to as many weighted summaries.
-        "auto" is 8 for each cluster and at least 256, or 2 for each with many clusters or
-        wide sparse rows. None builds the exact hierarchy, in quadratic time.
+        "auto" keeps up to 256 rows as they are. Otherwise it is 8 for each cluster and at least
+        64 (256 in a stream or without `refine`), or 2 with many clusters or wide sparse rows.
+        None builds the exact hierarchy, in quadratic time.
     refine : bool, default=True
         After hierarchical seeding, merge and split clusters or move single rows, wherever
         that lowers the inertia.
@@ -364,7 +365,7 @@ default="hierarchical"
         """Fold a batch into at most `max_leaves` summaries, and update the clusters.
 
         The summaries are clustered afresh if the batch fits the clusters worse than usual, and
-        whenever their weight has doubled.
+        whenever their weight has grown fourfold.
 
         Parameters
         ----------

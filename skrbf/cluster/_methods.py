@@ -38,6 +38,7 @@ _SAMPLE_ROWS_PER_CLUSTER = 256
 _MOVED_SAMPLE_ROWS = 2**17  # where single rows move, all rows get just one more step
 _MIN_LEAVES = 256
 _LEAVES_PER_CLUSTER = 8
+_MIN_REFINED_LEAVES = 64  # refinement mends a coarse cut: 256 gave no lower inertia on 42 tables
 _LEAVES_PER_MOVED_CLUSTER = 2  # moves of single rows make up for a coarser hierarchy
 _LEAF_ITEMS_PER_CLUSTER = 2**9  # with many clusters; narrow leaves are cheap
 _SEED_STEPS = 3  # before refinement, which would undo the work of any more
@@ -129,6 +130,9 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     block = screened(block, workers)
     n_rows, width = block.X.shape
     size, n_clusters, scores = n_leaves(settings, width), settings.n_clusters, None
+    is_mended = settings.refine and settings.min_clusters is None
+    if size and n_rows > size and settings.max_leaves == "auto" and is_mended:
+        size = min(size, max(_LEAVES_PER_CLUSTER * n_clusters, _MIN_REFINED_LEAVES))
     check_memory(min(size or n_rows, n_rows), width, settings)
     leaves = summarize(block, size, workers)
     merges = build_hierarchy(leaves.means, leaves.weights, settings.linkage, workers)

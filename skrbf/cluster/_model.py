@@ -15,6 +15,10 @@ from ._linkage import LINKAGES
 from ._methods import merges_over
 from ._records import Clustering, Groups, Hierarchy, Labelling
 
+# A stream is clustered afresh once it has gained this many times its weight. That takes as long as
+# five updates, and doing it at each doubling ended only 0.1% lower, over 42 tables.
+SPARE_WEIGHT_SHARE = 3
+
 
 def user_inertia(inertia: Any, inputs: InputMap, on_sphere: bool) -> Any:
     """Convert sums of internal squared distances. Half of one is a cosine distance."""
@@ -31,7 +35,7 @@ class KMeansModel(Record):
     summary_means: Array = floats("n_summaries", "n_features")
     summary_weights: Array = floats("n_summaries")
     # It only updates those while rows cost about as much as at the last clustering, and until
-    # their weight has doubled.
+    # they have gained this much weight.
     usual_cost: float  # the internal inertia for each unit of weight
     spare_weight: float
     on_sphere: bool  # the metric is cosine, and the centres have length 1
@@ -111,7 +115,7 @@ def build_model(
         summary_means=result.summaries.means,
         summary_weights=result.summaries.weights,
         usual_cost=rows.mean_cost,
-        spare_weight=float(result.summaries.weights.sum()),
+        spare_weight=SPARE_WEIGHT_SHARE * float(result.summaries.weights.sum()),
         on_sphere=on_sphere,
         inertia=float(user_inertia(rows.inertia, inputs, on_sphere)),
         inertia_curve=user_inertia(curve, inputs, on_sphere),

@@ -13,7 +13,7 @@ from .._kernels.pairwise import DISTANCE
 from ._fit import cluster_block, label_source
 from ._lloyd import Lloyd
 from ._methods import is_wide_sparse, sample_for, summarize_stream
-from ._model import KMeansModel, build_model
+from ._model import SPARE_WEIGHT_SHARE, KMeansModel, build_model
 from ._records import Clustering, Groups, Settings
 from ._sphere import onto_sphere
 
@@ -39,6 +39,15 @@ def _total_weight(block: Block) -> float:
     return float(block.weights.sum())
 
 
+def _blended(past: Groups, added: Groups) -> Groups:
+    """Return each group joined with its addition, whose means are overwritten."""
+    weights, means = past.weights + added.weights, added.means
+    means -= past.means  # in place: with wide rows, fresh arrays would take half of an update
+    means *= (added.weights / weights)[:, None]
+    means += past.means
+    return Groups(means=means, weights=weights)
+
+
 def update(
     old: KMeansModel, past: Groups, batch: Source, settings: Settings, workers: Workers
 ) -> KMeansModel | None:
@@ -46,19 +55,23 @@ def update(
 
     Returns None if the clusters should rather be found afresh.
     """
-    spare_weight = min(old.spare_weight, past.weights.sum()) - sum(batch.map(_total_weight))
+    spare_weight = min(old.spare_weight, SPARE_WEIGHT_SHARE * past.weights.sum())
+    spare_weight -= sum(batch.map(_total_weight))
     if spare_weight <= 0:
         return None
     by_summary = Lloyd(batch, past.means, None, workers)
-    added = by_summary.groups()
-    weights = past.weights + added.weights
-    means = past.means + (added.weights / weights)[:, None] * (added.means - past.means)
-    summaries, on_sphere = Groups(means=means, weights=weights), settings.on_sphere
+    summaries, on_sphere = _blended(past, by_summary.groups()), settings.on_sphere
     if on_sphere:
         summaries = onto_sphere(summaries)
-    run = Lloyd.on(Block.of(summaries.means, summaries.weights), old.centers, workers, on_sphere)
-    run.run(settings.max_iter, settings.lloyd_tol)
-    result = run.clustering(old.centers, settings.max_iter, summaries)
+    if np.array_equal(past.means, old.centers):  # the clusters are their own summaries
+        result = Clustering(
+            centers=summaries.means, seeds=old.centers, summaries=summaries, gains=[], n_empty=0
+        )
+    else:
+        block = Block.of(summaries.means, summaries.weights)
+        run = Lloyd.on(block, old.centers, workers, on_sphere)
+        run.run(settings.max_iter, settings.lloyd_tol)
+        result = run.clustering(old.centers, settings.max_iter, summaries)
     rows = label_source(batch, result.centers, workers)
     if rows.mean_cost > _USUAL_MARGIN * old.usual_cost or result.n_empty:
         return None
@@ -107,6 +120,11 @@ def continue_stream(
     result = recluster(past, batch, settings, workers)
     if old is not None:
         order = matching_order(result.centers, old.centers, workers)
-        result = result._replace(centers=result.centers[order], seeds=result.seeds[order])
+        summaries = result.summaries
+        if summaries.means is result.centers:
+            summaries = Groups(means=summaries.means[order], weights=summaries.weights[order])
+        result = result._replace(
+            centers=result.centers[order], seeds=result.seeds[order], summaries=summaries
+        )
     rows = label_source(batch, result.centers, workers)
     return build_model(inputs, batch, result, rows, settings.on_sphere, workers), result.n_empty

@@ -40,10 +40,10 @@ def test_forgetting_follows_a_drift():
     assert model.cluster_centers_.item() == 4
 
 
-def test_usual_batches_are_updates_until_the_weight_has_doubled():
+def test_usual_batches_are_updates_until_the_weight_has_grown_fourfold():
     X = grid_of_blobs(8000, side=3)[0]
-    model = HierKMeans(9).fit(X[:3500])
-    updates = [was_updated(model, X[start : start + 1000]) for start in range(3500, 7500, 1000)]
+    model = HierKMeans(9).fit(X[:1200])
+    updates = [was_updated(model, X[start : start + 1000]) for start in range(1200, 5200, 1000)]
     assert updates == [True, True, True, False]
     assert was_updated(model, X[:1000])
     assert_array_equal(model.labels_, model.predict(X[:1000]))
