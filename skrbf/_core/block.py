@@ -11,7 +11,7 @@ from .._kernels import rows as kernels
 from .._kernels.simd import LINE_BYTES
 from .._kernels.table import FLOAT32, FLOAT64, SPARSE, Table
 from .chunks import CACHE_ITEMS
-from .cost import ITEM_NS, SCATTERED_NS, pass_ns, row_items
+from .cost import ITEM_NS, ROW_NS, SCATTERED_NS, pass_ns, row_items
 from .threads import SERIAL, Workers
 
 Array = NDArray[Any]
@@ -161,6 +161,19 @@ class Block(NamedTuple):
 def take(values: Any, rows: Any) -> Any:
     """Return some rows of a field that may be absent."""
     return None if values is None else values[rows]
+
+
+def gather(X: Matrix, rows: Array, workers: Workers) -> Matrix:
+    """Return ``X[rows]``, for rows that exist."""
+    if not isinstance(X, np.ndarray):
+        return X[rows]
+    result = np.empty((len(rows), X.shape[1]), X.dtype)
+    workers.run(  # `take` writes through a buffer if it has to check the rows
+        lambda start, stop: X.take(rows[start:stop], 0, result[start:stop], "clip"),
+        len(rows),
+        ROW_NS + ITEM_NS * X.shape[1],
+    )
+    return result
 
 
 def join(blocks: list[Block]) -> Block:

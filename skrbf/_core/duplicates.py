@@ -93,15 +93,19 @@ class Merge(NamedTuple):
         kept = kept[hashes[kept].argsort()]
         return cls(kept=kept, first=first, row_weights=block.weights, weights=totals[kept])
 
+    def places(self) -> Array:
+        """Return where each row's group is in `kept`, or -1 for a row without weight."""
+        places = np.full(len(self.first) + 1, -1)
+        places[self.kept] = np.arange(len(self.kept))
+        return places[self.first]
+
     def mean(self, values: Array) -> Array:
         """Return each group's mean of the rows' `values`, exactly where those agree."""
         n_rows, means = len(self.first), values[self.kept]
         if len(self.kept) == n_rows:
             return means
-        groups = np.full(n_rows + 1, -1)
-        groups[self.kept] = np.arange(len(self.kept))
         rows = (self.first >= 0).nonzero()[0]
-        groups, values = groups[self.first[rows]], values[rows]
+        groups, values = self.places()[rows], values[rows]
         sums, is_disputed = np.zeros(means.shape), np.zeros(means.shape, bool)
         np.add.at(sums, groups, (values.T * self.row_weights[rows]).T)
         differing, *columns = (values != means[groups]).nonzero()

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .block import Array, Block, as_table, dense, find_middle, join
+from .block import Array, Block, as_table, dense, find_middle, gather, join
 from .duplicates import Hasher, Merge, column_ranges, union
 from .nearest import distances_to_point
 from .source import Source
-from .threads import Workers
+from .threads import SERIAL, Workers
 
 _PILOT_ROWS = 1024  # estimates the number of distinct rows to about 3%
 _PILOT_MARGIN = 1.25  # eight times that error: `size` rows are complete, with a pilot or without
@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     is_complete: bool
     ranges: Array  # (2, n_features) each column's lowest and highest value in all the data
     inflations: Array  # (n_rows,) by how much sampling has multiplied each row's weight
+    places: Array | None = None  # of each of the source's rows in `block`, if all are there
 
 
 class _Part(NamedTuple):
@@ -42,11 +43,13 @@ class _Part(NamedTuple):
     block: Block
     hashes: Array  # (n_rows,)
     inflations: Array  # (n_rows,)
+    merge: Merge | None = None  # the one that made these rows
 
-    def merged(self) -> "_Part":
+    def merged(self, workers: Workers = SERIAL) -> "_Part":
         """Return the distinct rows with weight, in order of hash, with their mean targets."""
         block, merge = self.block, Merge.of(self.block, self.hashes)
-        rows, inflations = Block.of(block.X[merge.kept], merge.weights), self.inflations[merge.kept]
+        rows = Block.of(gather(block.X, merge.kept, workers), merge.weights)
+        inflations = self.inflations[merge.kept]
         if block.targets is not None:
             # Duplicates differ in their chances only by their class, which makes targets.
             rows, inflations = (
@@ -59,7 +62,7 @@ class _Part(NamedTuple):
             with np.errstate(over="ignore"):
                 squares = block.variances + (block.targets - means[merge.first]) ** 2
             rows = rows._replace(variances=merge.mean(squares.clip(max=_LARGEST_VARIANCE)))
-        return _Part(block=rows, hashes=self.hashes[merge.kept], inflations=inflations)
+        return _Part(block=rows, hashes=self.hashes[merge.kept], inflations=inflations, merge=merge)
 
 
 def _join(parts: list[_Part]) -> _Part:
@@ -156,7 +159,7 @@ def _draw(
         block = block._replace(variances=np.zeros(block.targets.shape))
     if encode is not None:
         block = block._replace(targets=encode(block))
-    return _Part(block=block, hashes=hashes, inflations=inflations).merged()
+    return _Part(block=block, hashes=hashes, inflations=inflations).merged(workers)
 
 
 def draw_sample(
@@ -176,11 +179,15 @@ def draw_sample(
     chances, n_distinct = None, 0.0
     if source.n_rows > size:
         chances, n_distinct = _plan(source, size, hasher, class_totals, workers)
-    drawn = _join(source.map(_draw, hasher, chances, encode, workers))
+    parts = source.map(_draw, hasher, chances, encode, workers)
+    drawn, places = _join(parts), None
+    if chances is None and len(parts) == 1 and drawn.merge and drawn.merge.first.min() >= 0:
+        places = drawn.merge.places()
     return Sample(
         block=drawn.block,
         n_distinct=n_distinct if chances else drawn.block.table.n_rows,
         is_complete=chances is None,
         ranges=ranges,
         inflations=drawn.inflations,
+        places=places,
     )

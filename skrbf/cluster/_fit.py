@@ -81,6 +81,17 @@ def label_source(source: Source, centers: Array, workers: Workers) -> Labelling:
     return labelling(source, labels, parts)
 
 
+def _label_by_distinct(
+    distinct: Block, places: Array, result: Clustering, workers: Workers
+) -> Labelling:
+    """Label rows through their `places` among the distinct ones, which are already screened."""
+    rows = label_source(Source.of(distinct), result.centers, workers)
+    if result.hierarchy is not None:
+        leaves = result.hierarchy.find_leaves(distinct._replace(codes=rows.labels), workers)
+        rows = rows._replace(leaves=leaves[places])
+    return rows._replace(labels=rows.labels[places])
+
+
 def _cost(block: Block, centers: Array, workers: Workers) -> float:
     return _label_and_cost(block, None, centers, workers)[1][0]
 
@@ -97,9 +108,13 @@ def cluster_source(
     sample = functools.cache(lambda: sample_for(source, settings, workers))
     start, max_iter = None, settings.max_iter
     if not isinstance(settings.init, np.ndarray):
-        start = cluster_block(sample().block, settings, workers)
+        block, places = screened(sample().block, workers), sample().places
+        start = cluster_block(block, settings, workers)
         if sample().is_complete:
-            rows = label_source(source, start.centers, workers)
+            if places is None:
+                rows = label_source(source, start.centers, workers)
+            else:
+                rows = _label_by_distinct(block, places, start, workers)
             # Only Lloyd's steps restart a cluster that has no nearest row.
             if start.gains or np.bincount(rows.labels, minlength=len(start.centers)).all():
                 return start, rows

@@ -103,8 +103,8 @@ def build_model(
     workers: Workers,
 ) -> KMeansModel:
     """Return the model of a clustering, which made `rows` of the source."""
-    hierarchy, leaf_labels = result.hierarchy, None
-    if hierarchy is not None:
+    hierarchy, leaf_labels = result.hierarchy, rows.leaves
+    if hierarchy is not None and leaf_labels is None:
         leaf_labels = source.replace(codes=rows.labels).label_rows(_find_leaves, hierarchy, workers)
     # Summing the gains backwards cancels nothing.
     curve = np.maximum([rows.inertia, *result.gains[:0:-1]], 0).cumsum()[::-1].copy()

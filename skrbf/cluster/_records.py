@@ -58,6 +58,7 @@ class Labelling(NamedTuple):
     labels: Array  # (n_rows,) int32
     inertia: float
     weight: float  # of all the rows
+    leaves: Array | None = None  # (n_rows,) int32, if they were found on the way
 
     @property
     def mean_cost(self) -> float:

@@ -83,7 +83,7 @@ def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: 
     if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_WORK / run.centers.size):
         return run
     for _ in range(_MAX_ROUNDS):
-        labels, inertia, _ = run.run(max_iter, tol).finish()
+        labels, inertia, *_ = run.run(max_iter, tol).finish()
         if run.n_empty:
             break
         own, totals = (np.arange(n_rows), labels), run.cluster_weights
