@@ -34,7 +34,7 @@ _PILOT_ROWS_PER_CELL = 48
 _CELL_ROUNDS = 2  # after one, a few cells hold most rows and many hold a single one
 # A cell's candidates, which set the cost of a round. Seeds need fewer, as they move less far.
 _SEEDS_PER_CELL = 96
-_CENTERS_PER_CELL = 256
+_CENTERS_PER_CELL = 96, 256  # in the first rounds; later ones must look at all to find anything new
 # Leaves come from a subsample. Twice as many rows lower the inertia by about 0.1%.
 _ROWS_PER_LEAF = 8
 _LEAST_LEAF_ROWS = 2**14
@@ -47,7 +47,6 @@ _SEEDING_SHARES = (
 )  # each draw goes where the earlier ones left rows far away
 _LEAF_SWEEPS = 2  # without them, a leaf can span two clusters
 _ROUND_TOLS = 5  # a round that gains less than this many times `tol` is the last
-_ROUNDS_IN_CELLS = 2  # later ones must look further to find anything new
 _TASK_ROWS = 2048  # large cells are shared between threads
 
 
@@ -127,13 +126,13 @@ class Shortlister:
         if self.on_sphere:
             groups = onto_sphere(groups)
         for n_done in self.workers.progress(range(max_rounds), "Refining"):
-            self._shortlist(rows, groups, _CENTERS_PER_CELL if n_done < _ROUNDS_IN_CELLS else None)
+            self._shortlist(rows, groups, *_CENTERS_PER_CELL[n_done : n_done + 1])
             clusters = self._start(rows, weights, groups.means, self.on_sphere)
             gains = [self._sweep(rows, weights, clusters)]
             while gains[-1] > tol and len(gains) < max_rounds:
                 gains.append(self._sweep(rows, weights, clusters))
             groups = Groups(means=clusters.centers, weights=clusters.masses)
-            if n_done + 1 >= _ROUNDS_IN_CELLS and sum(gains) <= _ROUND_TOLS * tol:
+            if n_done + 1 >= len(_CENTERS_PER_CELL) and sum(gains) <= _ROUND_TOLS * tol:
                 break
         return groups
 
