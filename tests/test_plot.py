@@ -232,6 +232,16 @@ def test_scores(ax, model):
         plot.KScoreDisplay.from_estimator(HierKMeans().fit(X), ax=ax)
 
 
+@pytest.mark.parametrize("kind", [RBFNetClassifier, RBFNetRegressor])
+def test_the_default_networks_curve_shows_its_learning(ax, kind):
+    rows = np.random.default_rng(0).normal(size=(400, 8))
+    model = kind().fit(rows, 1.0 * (rows[:, 0] * rows[:, 1] > 0))
+    curve = plot.LossCurveDisplay.from_estimator(model, ax=ax).line_.get_ydata()
+    assert_array_equal(curve, model.learning_curve_)
+    assert len(curve) == 5
+    assert curve[-1] < curve[0] / 1.5
+
+
 def test_loss_curves_share_a_legend(ax):
     model = RBFNetClassifier(4).fit(X, y)
     display = plot.LossCurveDisplay.from_estimator(model, name="_$x_$", ax=ax)

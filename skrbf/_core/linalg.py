@@ -30,7 +30,9 @@ _PRECISIONS = {np.float64: ("d", ctypes.c_double), np.float32: ("s", ctypes.c_fl
 def _routine(name: str) -> Any:
     # SciPy's Python wrappers would hold the GIL, and copy every slice.
     library = "lapack" if name[1:] in _LAPACK_ROUTINES else "blas"
-    return ctypes.CFUNCTYPE(None)(get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return ctypes.CFUNCTYPE(None)(
+        get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    )
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -113,9 +115,7 @@ def _factor_in_place(matrix: Array, workers: Workers) -> None:
                 subtract_outer(block, done)
                 _lapack("potrf", block)
             else:
-                _call(
-                    "gemm", b"T", b"N", size, len(block), own.start, -1.0, done, left, 1.0, block
-                )
+                _call("gemm", b"T", b"N", size, len(block), own.start, -1.0, done, left, 1.0, block)
 
         def finish(band: slice, own: slice = own) -> None:
             divide(matrix[band, own], matrix[own, own])

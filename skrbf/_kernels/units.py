@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, Doubles2D, Longs, kernel
+from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, Doubles2D, LongBuffer, Longs, kernel
 from .pairwise import exponential
 from .simd import DOUBLE_LANES, full_like, lane, load_line, minimum, sqrt, store, total, where
 from .tiles import TILE_ROWS, as_tile, capped_tile, square_tile, store_tile
@@ -109,6 +109,7 @@ def interpolate(
     knots: Doubles,
     heights: Doubles,
     ranks: Doubles,
+    places: LongBuffer,
     smooth_out: DoubleBuffer2D,
     ranks_out: DoubleBuffer2D,
 ) -> None:
@@ -116,16 +117,19 @@ def interpolate(
 
     starts : (n_columns + 1,) where each column's knots begin. It has two or more, rising
     knots, heights, ranks : (n_knots,). Past the end knots, heights go on and ranks stay level
+    places : (n_rows,) scratch
     """
     for column in range(values.shape[1]):
-        first, n_intervals = starts[column], starts[column + 1] - starts[column] - 1
+        size = starts[column + 1] - starts[column] - 1
         for row in range(len(values)):
-            value, at, size = values[row, column], first, n_intervals
-            while size > 1:  # a search without branches, so that several rows overlap
-                half = size >> 1
-                at += half * (knots[np.uintp(at + half)] <= value)
-                size -= half
-            low, high = np.uintp(at), np.uintp(at + 1)
+            places[row] = starts[column]
+        while size > 1:  # all rows halve their ranges in step, so that none waits for memory
+            half = size >> 1
+            for row in range(len(values)):
+                places[row] += half * (knots[np.uintp(places[row] + half)] <= values[row, column])
+            size -= half
+        for row in range(len(values)):
+            value, low, high = values[row, column], np.uintp(places[row]), np.uintp(places[row] + 1)
             share = min(max((value - knots[low]) / (knots[high] - knots[low]), -_FAR), _FAR)
             smooth_out[row, column] = heights[low] + share * (heights[high] - heights[low])
             share = min(max(share, 0.0), 1.0)

@@ -35,9 +35,9 @@ SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
         agree with theirs.
     max_centers : int, default=1000000
         The cap on "auto". Past 3,000 rows, the rows are fitted in overlapping regions, with up
-        to five units for each row. If the cap is too low for that, or there are over 200 dense
-        columns, at most 4,000 units sit at cluster centres. A sample of a sixth of the cap,
-        and at least 40,000 rows, stands in for more.
+        to five units for each row. If the cap is too low for that, at most 4,000 units sit at
+        cluster centres. A sample of a sixth of the cap, and at least 40,000 rows, stands in
+        for more.
     linkage : {"ward", "single", "complete", "centroid", "average"}, default="ward"
         Linkage of the :class:`HierKMeans` that places fewer units than rows.
     clusterer : estimator, default=None
@@ -53,7 +53,8 @@ default="from_dtype"
         usual values and draws outliers in. The others are linear.
     metric : {"auto", "euclidean", "diagonal", "full"}, default="auto"
         Whether to learn a weight for each column, or also a matrix that mixes the numeric
-        ones. "auto" learns the matrix up to 200 numeric columns, and the weights up to 2,048.
+        ones. "auto" learns the matrix up to 200 numeric columns. Up to 2,048 it learns weights
+        for the columns and then for their principal axes, and drops the slightest axes.
         If the centres, basis, width and solver are left to the network too, it also
         measures distance in each column's ranks.
     basis : {"auto", "gaussian", "exponential", "mixed"}, default="auto"
@@ -111,6 +112,10 @@ SHARED_ATTRIBUTES = """feature_importances_ : ndarray of shape (n_features,)
         The least-squares weights from the activations to the outputs.
     intercept_ : ndarray of shape (n_outputs,)
         What the outputs are far from all units.
+    learning_curve_ : ndarray of shape (n_rounds + 1,)
+        The loss before the distance is learned, and after each round of ten steps: the log
+        loss, or the squared error of standardised targets. It is measured on a few hundred
+        neighbouring rows, each predicted from the others. Empty if there is nothing to learn.
     loss_curve_ : ndarray of shape (`n_iter_`,)
         Training loss after each refinement step, or of the least-squares solution. It is
         the SSE (of standardised targets, in regression), but log loss for a classifier
@@ -155,9 +160,10 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
     basis_ = FittedAttribute("layer.units.basis")
     alpha_ = FittedAttribute("alpha")
     scale_ = FittedAttribute(lambda m: m.space.by_column(m.inputs.to_internal(m.space.scale), 0.0))
-    metric_ = FittedAttribute(lambda model: model.space.by_column(model.space.metric, 1.0))
+    metric_ = FittedAttribute(lambda model: model.space.by_column(model.space.square_metric, 1.0))
     output_weights_ = FittedAttribute("coef")
     intercept_ = FittedAttribute("intercept")
+    learning_curve_ = FittedAttribute("learning_curve")
     loss_curve_ = FittedAttribute("loss_curve")
     n_iter_ = FittedAttribute(lambda model: len(model.loss_curve))
     n_features_in_ = FittedAttribute("inputs.columns.n_features")
@@ -282,6 +288,7 @@ class RBFNet(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Networ
             space=network.space,
             layer=network.layer,
             alpha=network.alpha if np.ptp(network.alpha) else float(network.alpha[0]),
+            learning_curve=network.learning_curve,
             loss_curve=np.array(network.loss_curve),
             kept=KeptRows(
                 cells=kept.X,

@@ -7,8 +7,7 @@ from .._core.sample import Sample, draw_sample
 from .._core.source import Source
 from .._core.threads import Workers
 from ._plan import Plan
-from ._scaling import MAX_DETAILED
-from ._space import WIDE, Space
+from ._space import WIDE
 from ._tasks import Task
 
 _MAX_UNITS = 20_000  # without regions: their Gram matrix takes 3 GB
@@ -45,10 +44,8 @@ def sample_rows(source: Source, task: Task, plan: Plan, workers: Workers) -> Sam
     return draw_sample(source, size, workers, task.encode, task.class_totals)
 
 
-def count_centers(plan: Plan, n_rows: int, space: Space, *, is_sparse: bool) -> tuple[int, bool]:
+def count_centers(plan: Plan, n_rows: int) -> tuple[int, bool]:
     """Return the number of centres, and whether they are fitted in regions."""
-    # A few planes part most neighbours among many dense columns, whose regions would be huge too.
-    suits_regions = len(space.columns) <= MAX_DETAILED or (is_sparse and len(space.columns) > WIDE)
     has_room = n_rows <= plan.max_centers // _UNITS_PER_ROW
     if plan.allows_regions and has_room and n_rows > _EXACT_ROWS:
         return n_rows, True

@@ -4,21 +4,25 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.special import ndtri
 
-from .._core.block import Array, Block, Matrix, as_table
+from .._core.block import Array, Block, Matrix, as_matrix, as_table
 from .._core.pairwise import Pairwise
 from .._core.record import Record, floats
 from .._core.threads import SERIAL
 from .._kernels.pairwise import PRODUCT
 from ._solvers import Problem, RidgeSolver
+from ._space import UNCAPPED
 from ._units import Radial, Units, softmax, typical_distance
 
 _SPREAD_UNITS = 128
 _SPREAD_WIDTH = 0.7  # in typical distances
 _SPREAD_RIDGE = 3.0  # the logarithm of one error is a very noisy sign of the spread
 _SPREAD_FLOOR = 0.1  # of the mean error, added before the logarithm
+_LEAST_DEVIATION = 1e-9  # of a coordinate; less may be rounding
+_POWERS = np.linspace(0, 2, 41)
 _COVERAGE = 0.9
 _MIN_DRAWS = 512  # simulated observations, which place that quantile to about a point
 
@@ -63,36 +67,43 @@ def fit_logits(
     return factors, biases
 
 
-class Spread(Record):
-    """The deviation of a new observation: a small network for its logarithm.
+class SpreadTerm(Record):
+    """A small network for the logarithm of the spread, in coordinates of its own."""
 
-    Beyond the reach of the training rows it rises to that of the targets themselves.
-    """
-
-    coef: Array = floats("n_outputs", "n_spread_units")  # for every n-th centre
-    intercept: Array = floats("n_outputs")
-    far: Array = floats("n_outputs")
-    reach: float  # the largest squared distance of a training row from those centres
+    stretch: Array = floats("n_coordinates")  # multiplies the network's coordinates
+    units: Units
+    coef: Array = floats("n_outputs", "n_spread_units")
 
     @functools.cached_property
     def _product(self) -> Pairwise:
         return Pairwise(self.coef, PRODUCT)
 
-    def __call__(self, units: Units, points: Matrix) -> Array:
-        """Return (n_rows, n_outputs). `units` come from `spread_units`."""
-        near = np.exp(self._product(as_table(units(points))) + self.intercept)
+    def __call__(self, points: Matrix) -> Array:
+        return self._product(as_table(self.units(as_matrix(points * self.stretch))))
+
+    def check(self) -> None:
+        if self.units.centers.shape != (self.coef.shape[1], len(self.stretch)):
+            raise ValueError("the spread has other units")
+
+
+class Spread(Record):
+    """The deviation of a new observation.
+
+    Beyond the reach of the training rows it rises to that of the targets themselves.
+    """
+
+    learned: SpreadTerm  # in the network's space, since the spread tends to follow the mean
+    even: SpreadTerm  # with all columns alike, for those that change the spread alone
+    intercept: Array = floats("n_outputs")
+    far: Array = floats("n_outputs")
+    reach: float  # the largest `_remoteness` of a training row
+
+    def __call__(self, points: Matrix) -> Array:
+        """Return (n_rows, n_outputs)."""
+        near = np.exp(self.learned(points) + self.even(points) + self.intercept)
         # From 0 at the reach to 1 at twice the distance.
-        remoteness = (_remoteness(units, points) / self.reach - 1).clip(0, 3)[:, None] / 3
-        return np.maximum(near, remoteness * self.far)
-
-
-def spread_units(units: Units) -> Units:
-    """Return units at some of the centres. The network's own may be too wide for this."""
-    units = units.take(slice(None, None, -(-len(units.widths) // _SPREAD_UNITS)))
-    width = _SPREAD_WIDTH * typical_distance(Block.of(units.centers), units.caps)
-    return units.replace(
-        widths=np.full(len(units.widths), width), basis="gaussian", normalize=False
-    )
+        excess = _remoteness(self.learned.units, points) / self.reach - 1
+        return np.maximum(near, excess.clip(0, 3)[:, None] / 3 * self.far)
 
 
 def _remoteness(units: Units, points: Matrix) -> Array:
@@ -101,27 +112,65 @@ def _remoteness(units: Units, points: Matrix) -> Array:
     return np.partition(squares, rank, axis=1)[:, rank]
 
 
-def fit_spread(units: Units, scored: Block, errors: Array, scale: Array) -> Spread:
+def _fit_term(points: Matrix, stretch: Array, caps: Array, logs: Array) -> tuple[SpreadTerm, Array]:
+    """Return the term that fits `logs`, and its held-out outputs."""
+    points, n_rows = as_matrix(points * stretch), len(logs)
+    centers = points[:: -(-n_rows // _SPREAD_UNITS)].copy()
+    width = _SPREAD_WIDTH * typical_distance(Block.of(centers), caps)
+    widths = np.full(centers.shape[0], width)
+    units = Units(
+        centers=centers, widths=widths, caps=caps, basis="gaussian", cusp=0.0, normalize=False
+    )
+    problem = Problem(targets=logs - logs.mean(axis=0), noise=np.full(n_rows, _SPREAD_RIDGE))
+    (solution,) = RidgeSolver(points, units, SERIAL).solve([problem])
+    term = SpreadTerm(stretch=stretch, units=units, coef=solution.coef.T.copy())
+    return term, solution.hold_out(n_rows).outputs
+
+
+def _evening(points: Matrix, caps: Array) -> tuple[Array, Array]:
+    """Return the stretch and the caps that undo the coordinates' learned weights."""
+    stretch, is_level = np.ones(points.shape[1]), caps < UNCAPPED
+    if not sparse.issparse(points):  # wide sparse columns share one weight already
+        n_numbers = len(stretch) - np.count_nonzero(is_level)
+        deviations = points[:, :n_numbers].std(axis=0)
+        np.divide(1, deviations, out=stretch[:n_numbers], where=deviations > _LEAST_DEVIATION)
+    return stretch, np.where(is_level, 2.0, caps)
+
+
+def _best_powers(logs: Array, sizes: Array) -> Array:
+    """Return for each output the factor on `logs` under which the errors' `sizes` are likeliest.
+
+    The ridge and the floor flatten the fitted logarithms. The errors are taken to be Laplacian.
+    """
+    logs = logs - logs.mean(axis=0)
+    losses = [(sizes * np.exp(-power * logs)).mean(axis=0) for power in _POWERS]
+    return _POWERS[np.argmin(losses, axis=0)]
+
+
+def fit_spread(scored: Block, caps: Array, errors: Array, scale: Array) -> Spread:
     """Fit the spread so that 90% of held-out `errors` lie within 1.645 times it.
 
     `scale` (n_outputs,) is the targets' deviation, in which the errors are given.
     """
     # Those are errors of means over duplicates. One observation also strays from its mean.
-    units, n_rows = spread_units(units), len(errors)
+    points, n_rows = scored.X, len(errors)
     n_draws = -(-_MIN_DRAWS // n_rows)
     strays = np.random.default_rng(0).standard_normal((n_draws, *errors.shape))
     sizes = np.abs(errors + strays * np.sqrt(scored.variances))
     logs = np.log(sizes + _SPREAD_FLOOR * sizes.mean(axis=(0, 1)) + 1e-30).mean(axis=0)
-    problem = Problem(targets=logs - logs.mean(axis=0), noise=np.full(n_rows, _SPREAD_RIDGE))
-    (solution,) = RidgeSolver(scored.X, units, SERIAL).solve([problem])
-    ratios = np.concatenate(sizes / np.exp(solution.hold_out(n_rows).outputs))
+    learned, held_out = _fit_term(points, np.ones(points.shape[1]), caps, logs)
+    even, rest = _fit_term(points, *_evening(points, caps), logs - held_out)
+    held_out += rest
+    powers = _best_powers(held_out, sizes.mean(axis=0))
+    ratios = np.concatenate(sizes / np.exp(powers * held_out))
     n_observed = len(ratios) if scored.variances.any() else n_rows
     level = min(_COVERAGE * (1 + 1 / n_observed), 1)  # a new row is one more among these
     weights = np.tile(scored.weights, n_draws)
     edge = np.quantile(ratios, level, axis=0, weights=weights, method="inverted_cdf")
     return Spread(
-        coef=solution.coef.T.copy(),
+        learned=learned.replace(coef=learned.coef * powers[:, None]),
+        even=even.replace(coef=even.coef * powers[:, None]),
         intercept=np.log(edge / ndtri((1 + _COVERAGE) / 2) + 1e-30) + np.log(scale),
         far=scale,
-        reach=float(_remoteness(units, scored.X).max()) or 1.0,
+        reach=float(_remoteness(learned.units, points).max()) or 1.0,
     )

@@ -70,7 +70,7 @@ def _ask(clusterer: Any, rows: Block) -> Array:
 
 def _embed(points: Array, space: Space) -> Array:
     """Return coordinates whose plain distances are about those of the space."""
-    n_smooth, n_plain = len(space.columns), len(space.columns) + len(space.ranked)
+    n_smooth, n_plain = space.n_smooth, space.n_smooth + len(space.ranked)
     parts = [
         points[:, :n_smooth],
         points[:, n_smooth:n_plain] / np.sqrt(np.ptp(points[:, n_smooth:n_plain], axis=0) + 1e-300),
@@ -116,9 +116,7 @@ def place_centers(rows: Block, n_units: int, space: Space, plan: Plan, workers: 
             )
         if len(space.caps):  # a mean of levels is no level, so those come from the nearest row
             nearest = rows.X[nearest_labels(Block.of(centers).table, plain.X, workers)]
-            centers = np.hstack(
-                [centers[:, : len(space.columns)], nearest[:, len(space.columns) :]]
-            )
+            centers = np.hstack([centers[:, : space.n_smooth], nearest[:, space.n_smooth :]])
     if plan.n_centers not in (None, len(centers)) and not plan.clusters_itself:
         source = "centers" if plan.clusterer is None else "the clusterer"
         raise ValueError(

@@ -5,6 +5,7 @@ are what a prediction rests on: random rows lie so far apart that they favour to
 """
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .._core.draws import waiting_times
 from .._core.linalg import map_with_blas
 from .._core.threads import Workers
 from ._geometry import Geometry, Shape
-from ._likelihoods import Ridge
+from ._likelihoods import Ridge, Slopes
 from ._plan import Plan
 from ._scaling import MAX_DETAILED, Scaling, coordinates
 from ._space import WIDE
@@ -31,6 +32,13 @@ _LEARNING_RATE = 0.2
 _COOLING = 0.4  # the share of the steps over which that falls to 0
 _MOMENTUM, _MEMORY = 0.7, 0.95  # Adam's two decays, short because the steps are few
 _EMBEDDED_ROWS = 1024
+_MINOR_VARIANCE = 0.05  # what many columns may lose; on images, twice this costs accuracy
+
+
+class Learned(NamedTuple):
+    shape: Shape
+    ridge: Ridge
+    curve: Array  # the held-out loss of some fixed rows, at the start and after each round
 
 
 def _draw(chances: Array, size: int, seed: int) -> Array:
@@ -51,36 +59,55 @@ def _batches(geometry: Geometry, vector: Array, chances: Array, steps: range) ->
     return [list(pool[nearest[at :: len(steps)]]) for at in range(len(steps))]
 
 
-def _make_geometry(
-    cells: Block, scaling: Scaling, plan: Plan, workers: Workers
-) -> tuple[Geometry, Block]:
-    space, metric = scaling.space, plan.metric
-    n_smooth = len(space.columns)
-    is_embedded = n_smooth > WIDE and metric in ("auto", "euclidean")
-    size = (
-        _EMBEDDED_ROWS
-        if is_embedded
-        else rows_within(2 * TEMPORARY_ITEMS, n_smooth + len(space.caps))
-    )
-    if len(cells.weights) > size:  # evenly spread, since the rare rows come last
-        cells = cells.take(
-            np.linspace(0, len(cells.weights) - 1, max(size, _BATCH_ROWS), dtype=int)
-        )
-    rows = coordinates(space, cells, workers)
-    steps = find_steps(cells, rows, scaling)
-    if is_embedded:
-        points = embed(Radial(rows.X, space.caps)(rows.X))
-        return Geometry(points, points.shape[1], 0, steps, "euclidean", plan.basis), rows
-    if metric == "auto":
-        metric = "full" if 1 < n_smooth <= MAX_DETAILED else "diagonal"
-    return Geometry(dense(rows.X), n_smooth, len(space.ranked), steps, metric, plan.basis), rows
+def _principal_axes(points: Array) -> Array:
+    """Return (n_columns, n_axes) the main directions, which hold almost all the variance."""
+    variances, axes = np.linalg.eigh(np.cov(points, rowvar=False))
+    is_kept = variances.cumsum() > _MINOR_VARIANCE * variances.sum()
+    is_kept[-MAX_DETAILED:] = True  # or one strong column would push all the others out
+    return axes[:, is_kept]
 
 
 def learn_shape(
     cells: Block, scaling: Scaling, task: Task, plan: Plan, workers: Workers
-) -> tuple[Shape, Ridge]:
+) -> Learned:
     """Return the units' shape, and their ridge."""
-    geometry, rows = _make_geometry(cells, scaling, plan, workers)
+    space, metric, n_rows = scaling.space, plan.metric, len(cells.weights)
+    n_smooth, n_steps = space.n_smooth, int(_STEPS * np.clip(n_rows / _PLAIN_ROWS, 1, 9) ** 0.5)
+    is_embedded = n_smooth > WIDE and metric in ("auto", "euclidean")
+    size = rows_within(2 * TEMPORARY_ITEMS, n_smooth + len(space.caps))
+    size = _EMBEDDED_ROWS if is_embedded else max(size, _BATCH_ROWS)
+    if n_rows > size:  # evenly spread, since the rare rows come last
+        cells = cells.take(np.linspace(0, n_rows - 1, size, dtype=int))
+    rows = coordinates(space, cells, workers)
+    steps = find_steps(cells, rows, scaling)
+
+    def learn(points: Array, n_smooth: int, metric: str, n_steps: int) -> Learned:
+        geometry = Geometry(points, n_smooth, len(space.ranked), steps, metric, plan.basis)
+        return _climb(geometry, rows, scaling, task, n_steps, workers)
+
+    if is_embedded:
+        points = embed(Radial(rows.X, space.caps)(rows.X))
+        return learn(points, points.shape[1], "euclidean", n_steps)
+    if metric != "auto":
+        return learn(dense(rows.X), n_smooth, metric, n_steps)
+    if n_smooth <= MAX_DETAILED:
+        return learn(dense(rows.X), n_smooth, "full" if n_smooth > 1 else "diagonal", n_steps)
+    # A whole matrix would have too many entries to learn. So weigh the columns, then their axes.
+    first = learn(rows.X, n_smooth, "diagonal", _STEPS)
+    (smooth, levels), weights = np.split(rows.X, [n_smooth], axis=1), first.shape.space.metric
+    projection = weights[:, None] * _principal_axes(smooth * weights)
+    second = learn(
+        np.hstack([smooth @ projection, levels]), projection.shape[1], "diagonal", n_steps
+    )
+    space = second.shape.space.replace(metric=projection * second.shape.space.metric)
+    return Learned(
+        second.shape._replace(space=space), second.ridge, np.append(first.curve, second.curve[1:])
+    )
+
+
+def _climb(
+    geometry: Geometry, rows: Block, scaling: Scaling, task: Task, n_steps: int, workers: Workers
+) -> Learned:
     chances, n_rows, n_shape = task.chances(rows), len(rows.weights), len(geometry.start)
     probe = _draw(chances, min(n_rows, _BATCH_ROWS), seed=3000)
     likelihood = task.likelihood(rows, geometry.kernel(geometry.start, probe)[0], probe)
@@ -89,16 +116,24 @@ def learn_shape(
     # A batch sees a share of the evidence, so the priors must be weaker too.
     prior_share = min(_BATCHES * _BATCH_ROWS / n_rows, 1)
 
-    def differentiate(
-        vector: Array, batch: Array
-    ) -> tuple[Array, functools.partial[None]]:
+    def differentiate(vector: Array, batch: Array) -> tuple[Array, Slopes]:
         shape, own = np.split(vector, [n_shape])
         kernel, points, distances = geometry.kernel(shape, batch)
         slopes = likelihood.slopes(kernel, batch, own)
         by_shape = geometry.slopes(shape, batch, points, distances, slopes.by_exponent)
-        return np.concatenate([by_shape, slopes.by_own]), functools.partial(slopes.commit)
+        return np.concatenate([by_shape, slopes.by_own]), slopes
 
-    n_steps = int(_STEPS * np.clip(len(cells.weights) / _PLAIN_ROWS, 1, 9) ** 0.5)
+    (watched,) = _batches(geometry, geometry.start, chances, range(-1, 0))
+
+    def watched_loss(vector: Array) -> float:
+        shape, own = np.split(vector, [n_shape])
+
+        def loss(batch: Array) -> float:
+            return likelihood.slopes(geometry.kernel(shape, batch)[0], batch, own).loss
+
+        return float(np.mean(map_with_blas(workers, loss, watched)))
+
+    curve = [watched_loss(vector)]
     mean, square = np.zeros((2, len(vector)))
     for first in workers.progress(range(0, n_steps, _ROUND_STEPS), "Learning"):
         steps = range(first, min(first + _ROUND_STEPS, n_steps))
@@ -107,17 +142,16 @@ def learn_shape(
         ):
             slope = np.zeros(len(vector))
             slope[:n_shape] = prior_share * geometry.prior_slopes(vector[:n_shape])
-            for part, commit in map_with_blas(
-                workers, functools.partial(differentiate, vector), batches
-            ):
+            of_batch = functools.partial(differentiate, vector)
+            for part, slopes in map_with_blas(workers, of_batch, batches):
                 slope += part
-                commit()
+                slopes.commit()
             mean += (1 - _MOMENTUM) * (slope - mean)
             square += (1 - _MEMORY) * (slope**2 - square)
             direction = mean / (1 - _MOMENTUM ** (step + 1))
             direction /= np.sqrt(square / (1 - _MEMORY ** (step + 1))) + 1e-3
             vector = vector + rates * min((1 - step / n_steps) / _COOLING, 1) * direction
+        curve.append(watched_loss(vector))
     shape, own = np.split(vector, [n_shape])
-    return geometry.shape(shape, scaling), likelihood.ridge(
-        geometry.kernel(shape, probe)[0], probe, own
-    )
+    ridge = likelihood.ridge(geometry.kernel(shape, probe)[0], probe, own)
+    return Learned(geometry.shape(shape, scaling), ridge, np.array(curve))

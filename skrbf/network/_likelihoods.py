@@ -37,6 +37,7 @@ class Ridge(NamedTuple):
 class Slopes(NamedTuple):
     by_exponent: Array  # (n, n) by the logarithm of each entry of the kernel
     by_own: Array  # by the likelihood's own parameters
+    loss: float  # of the batch's rows, each predicted from the others
     commit: Callable[[], None]  # stores what the batch has taught about its rows
 
 
@@ -74,25 +75,29 @@ class GaussianLikelihood:
 
     def slopes(self, kernel: Array, batch: Array, own: Array) -> Slopes:
         by_kernel, by_own = 0.0, (np.log(_USUAL_RIDGE) - own) / _RIDGE_DOUBT**2
+        weights, losses = self.rows.weights[batch], np.zeros(len(batch))
         for group, ridge in enumerate(self._ridges(own)):
-            targets, noise = (
-                self.rows.targets[batch][:, self.groups == group],
-                ridge / self.rows.weights[batch],
-            )
+            targets, noise = self.rows.targets[batch][:, self.groups == group], ridge / weights
             inverse = invert(kernel + np.diag(noise))
             coef = inverse @ targets
+            losses += (coef * coef).sum(axis=1) / inverse.diagonal() ** 2
             coef /= np.sqrt((coef * targets).mean(axis=0) * targets.shape[1] + 1e-300)
             # Outputs tend to be alike, so k of them count as the root of k.
             slope = (coef @ coef.T - inverse) * (np.sqrt(targets.shape[1]) / 2)
             by_own[group] += slope.diagonal() @ noise
             by_kernel = by_kernel + slope
-        return Slopes(by_exponent=by_kernel * kernel, by_own=by_own, commit=lambda: None)
+        loss = losses @ weights / weights.sum()
+        return Slopes(by_exponent=by_kernel * kernel, by_own=by_own, loss=loss, commit=lambda: None)
 
     def _ridges(self, own: Array) -> Array:
         return np.exp(own).clip(_RIDGES[0], _RIDGES[-1])
 
     def ridge(self, kernel: Array, batch: Array, own: Array) -> Ridge:
         return Ridge(squares=self._ridges(own)[self.groups], logistic=None)
+
+
+def _moderation(variances: Array) -> Array:
+    return np.sqrt(1 + _MODERATION * variances)
 
 
 class Sites(NamedTuple):
@@ -108,7 +113,7 @@ class Sites(NamedTuple):
 
         This is one Newton step on the log loss, from the moderated logits.
         """
-        moderation = np.sqrt(1 + _MODERATION * variances)
+        moderation = _moderation(variances)
         predicted = softmax(logits / moderation[:, None])
         errors, squares = shares - predicted, np.einsum("ij,ij->i", predicted, predicted)
         # One number for the Hessian H = diag(p) - p p' is tr(H^2) / tr(H): exact for two classes.
@@ -146,19 +151,27 @@ class SoftmaxLikelihood:
         shares, weights, sites = self.rows.targets[batch], self.rows.weights[batch], self.sites
         kernel, noise = kernel * np.exp(own[0]), 1 / (sites.precisions[batch] * weights)
         inverse = invert(kernel + np.diag(noise + 1e-9 * kernel.diagonal()))
-        coef, precisions = inverse @ (sites.logits[batch] - self.log_priors), inverse.diagonal().copy()
+        coef, precisions = (
+            inverse @ (sites.logits[batch] - self.log_priors),
+            inverse.diagonal().copy(),
+        )
         roots = np.sqrt(sites.ranks[batch])
         inverse *= roots
         inverse *= roots[:, None]
         by_exponent = (coef @ coef.T - inverse) * kernel / 2
         held_out = sites.logits[batch] - coef / precisions[:, None]
-        refined = Sites.of(shares, held_out, (1 / precisions - noise).clip(0, kernel[0, 0]))
+        variances = (1 / precisions - noise).clip(0, kernel[0, 0])
+        refined = Sites.of(shares, held_out, variances)
+        predicted = softmax(held_out / _moderation(variances)[:, None])
+        loss = -weights @ (shares * np.log(predicted + 1e-300)).sum(axis=1) / weights.sum()
 
         def commit() -> None:
             sites.logits[batch], sites.ranks[batch] = refined.logits, refined.ranks
             sites.precisions[batch] = refined.precisions
 
-        return Slopes(by_exponent=by_exponent, by_own=by_exponent.sum()[None], commit=commit)
+        return Slopes(
+            by_exponent=by_exponent, by_own=by_exponent.sum()[None], loss=loss, commit=commit
+        )
 
     def ridge(self, kernel: Array, batch: Array, own: Array) -> Ridge:
         rows = self.rows.take(batch)

@@ -12,12 +12,12 @@ from .._core.cost import EXP_NS, SCATTERED_NS, tile_ns
 from .._core.inputs import pop_format_1_inputs
 from .._core.record import Record, State, floats, integers
 from .._core.threads import Workers
-from ._calibration import Spread, spread_units
+from ._calibration import Spread
 from ._importances import swap_importances
 from ._layer import Head, HiddenLayer
 from ._reading import TableMap
 from ._space import WIDE, Space
-from ._units import Units, softmax
+from ._units import softmax
 
 
 class KeptRows(Record):
@@ -41,6 +41,7 @@ class NetworkModel(Record):
     coef: Array = floats("n_outputs", "n_units")
     intercept: Array = floats("n_outputs")
     alpha: float | Array  # one for each output, if they differ
+    learning_curve: Array = floats("n_checks")
     loss_curve: Array = floats("n_iterations")
     kept: KeptRows
     # Of a classifier.
@@ -61,15 +62,11 @@ class NetworkModel(Record):
         assert self.logit_intercept is not None
         return Head(self.layer, self.logit_coef, self.logit_intercept)
 
-    @functools.cached_property
-    def _spread_units(self) -> Units:
-        return spread_units(self.layer.units)
-
     def outputs_and_spreads(self, points: Matrix) -> Array:
         """Return both, side by side."""
         if self.spread is None:
             raise ValueError("A network saved by skrbf 0.1 knows no spread. Fit it again.")
-        return np.hstack([self.outputs(points), self.spread(self._spread_units, points)])
+        return np.hstack([self.outputs(points), self.spread(points)])
 
     def apply(self, function: Callable[[Matrix], Matrix], X: Any, workers: Workers) -> Matrix:
         """Return `function` of the coordinates of a user's rows, computed in chunks."""
@@ -132,10 +129,8 @@ class NetworkModel(Record):
             n_features,
         ):
             raise ValueError("the weights or the kept rows have the wrong shape")
-        if units.centers.shape[1] != len(self.space.columns) + len(units.caps):
+        if units.centers.shape[1] != self.space.n_smooth + len(units.caps):
             raise ValueError("the centres do not lie in the space")
-        if self.spread and self.spread.coef.shape[1] != len(self._spread_units.widths):
-            raise ValueError("the spread has other units")
         if self.classes is not None and len(self.classes) != len(self.coef):
             raise ValueError("the classes do not match the outputs")
 
@@ -173,6 +168,7 @@ def from_format_1(state: State, owner: str) -> State:
         "coef": state.pop("coef_"),
         "intercept": state.pop("intercept_"),
         "alpha": state.pop("alpha_"),
+        "learning_curve": np.zeros(0),
         "loss_curve": state.pop("loss_curve_"),
         "kept": {
             "cells": cells,

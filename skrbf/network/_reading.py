@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from .._core.block import Array, Matrix
 from .._core.inputs import Columns, InputMap
 from .._core.source import Source
 from .._core.threads import Workers
 from .._core.validation import check_weights, is_dask
+from .._indexing import take
 from .._tables import Schema, as_table
 
 
@@ -43,7 +43,7 @@ class TableMap(InputMap):
         weights = check_weights(weights, len(cells))
         if schema.n_levels.any() and weights is not None and not weights.all():
             # Levels that only rows of weight 0 have must not shift the other codes.
-            schema = Schema.infer(_safe_indexing(table, weights > 0), categorical_features)[0]
+            schema = Schema.infer(take(table, weights.nonzero()[0]), categorical_features)[0]
             cells = schema.read(table)
         inputs, source = cls.fit(cells, owner, workers, schema=schema)
         return inputs.replace(columns=columns), source

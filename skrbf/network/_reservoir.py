@@ -10,7 +10,8 @@ def with_class_codes(block: Block, class_factors: Array) -> Block:
     """Turn merged rows back into one for each class, and take the class weights off."""
     rows, codes = block.targets.nonzero()
     weights = block.weights[rows] * block.targets[rows, codes] / class_factors[codes]
-    return Block.of(block.X[rows], weights, codes=codes.astype(np.int32))
+    X = block.X if len(rows) == len(block.weights) else block.X[rows]  # spares a large copy
+    return Block.of(X, weights, codes=codes.astype(np.int32))
 
 
 def thin(block: Block, size: int) -> Block:

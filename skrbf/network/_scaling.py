@@ -108,7 +108,7 @@ def coordinates(space: Space, rows: Block, workers: Workers) -> Block:
     """Return the rows in the space."""
     if sparse.issparse(rows.X) and len(space.columns) > WIDE:
         return Block.of(space(rows.X), rows.weights, **rows.labels)
-    points = np.empty((len(rows.weights), len(space.columns) + len(space.caps)))
+    points = np.empty((len(rows.weights), space.n_smooth + len(space.caps)))
     parts = row_chunks(len(points), points.shape[1], CACHE_ITEMS // 8)
     workers.map(lambda part: np.copyto(points[part], dense(space(rows.X[part]))), parts)
     return Block.of(points, rows.weights, **rows.labels)

@@ -154,7 +154,11 @@ class RidgeSolver:
         sums = np.zeros((self.n_units, targets.shape[1]))
         for part in row_chunks(self.n_rows, self.n_units, TEMPORARY_ITEMS):
             weighted = self._in_parallel(
-                part.start, part.stop, lambda rows: self.features(rows) * roots[rows], self.n_units, self.dtype
+                part.start,
+                part.stop,
+                lambda rows: self.features(rows) * roots[rows],
+                self.n_units,
+                self.dtype,
             )
             add_gram(gram, weighted, self.workers)
             sums += weighted.T @ targets[part]
@@ -163,7 +167,10 @@ class RidgeSolver:
         coef = solve(factor, sums)
 
         def hold_out(n_last: int) -> HeldOut:
-            inverse, rounded_coef = _rounded(invert_factor(factor), self.dtype), _rounded(coef, self.dtype)
+            inverse, rounded_coef = (
+                _rounded(invert_factor(factor), self.dtype),
+                _rounded(coef, self.dtype),
+            )
 
             def fit_and_doubt(rows: slice) -> Array:
                 features = self.features(rows)

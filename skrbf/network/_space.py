@@ -30,20 +30,32 @@ class Space(Record):
     """
 
     offset: Array = floats("n_features")  # for a column that is left out, its usual value
-    columns: Array = integers("n_smooth")  # the numeric columns that vary
-    scale: Array = floats("n_smooth")
+    columns: Array = integers("n_numeric")  # the numeric columns that vary
+    scale: Array = floats("n_numeric")
     limit: float  # on the scaled values' magnitude
     warp: Warp | None
-    metric: Array  # (n_smooth, n_smooth) symmetric, or (n_smooth,) for a diagonal one
+    metric: Array  # (n_numeric, n_smooth), or (n_numeric,) for a diagonal one
     ranked: Array = integers("n_ranked")  # positions in `columns`
     categories: Array = integers("n_categories")  # columns
     flagged: Array = integers("n_flagged")  # columns
     level_factor: float  # from a cell's code to its coordinate
     caps: Array = floats("n_capped")
 
+    @property
+    def n_smooth(self) -> int:
+        return self.metric.shape[-1]
+
+    @property
+    def square_metric(self) -> Array:
+        """The weights, or the symmetric matrix, that give the same distances as `metric`."""
+        if self.metric.ndim == 1:
+            return self.metric
+        axes, stretches, _ = np.linalg.svd(self.metric, full_matrices=False)
+        return (axes * stretches) @ axes.T
+
     @functools.cached_property
     def _mix(self) -> Pairwise | None:
-        return Pairwise(self.metric, PRODUCT) if self.metric.ndim == 2 else None
+        return Pairwise(self.metric.T, PRODUCT) if self.metric.ndim == 2 else None
 
     @functools.cached_property
     def _used(self) -> Array | slice:
@@ -87,9 +99,9 @@ class Space(Record):
             fields = values, self.columns[points.indices], points.indptr
             offsets = sparse.csr_array(self.offset[None])[np.zeros(n_points, int)]
             return sparse.csr_array(fields, (n_points, n_features)) + offsets
-        smooth, capped = np.split(dense(points), [len(self.columns)], axis=1)
+        smooth, capped = np.split(dense(points), [self.n_smooth], axis=1)
         codes, flags = np.split(capped[:, len(self.ranked) :], [len(self.categories)], axis=1)
-        smooth = np.linalg.solve(self.metric, smooth.T).T if self._mix else smooth / self.metric
+        smooth = smooth @ np.linalg.pinv(self.metric) if self._mix else smooth / self.metric
         scaled = self.warp.inverse(np.ascontiguousarray(smooth)) if self.warp else smooth
         cells = np.tile(self.offset, (n_points, 1))
         cells[:, self.columns] += scaled / self.scale
@@ -106,12 +118,12 @@ class Space(Record):
         return result
 
     def check(self) -> None:
-        n_smooth, n_capped = len(self.columns), len(self.caps)
-        if self.metric.shape not in ((n_smooth,), (n_smooth, n_smooth)):
+        n_numeric, n_capped = len(self.columns), len(self.caps)
+        if self.metric.ndim not in (1, 2) or len(self.metric) != n_numeric:
             raise ValueError(f"the metric has shape {self.metric.shape}")
         if not np.isfinite(self.metric).all():
             raise ValueError("the metric is not finite")
         if n_capped != len(self.ranked) + len(self.categories) + len(self.flagged):
             raise ValueError(f"there are {n_capped} caps")
-        if self.warp and len(self.warp.starts) != n_smooth + 1:
+        if self.warp and len(self.warp.starts) != n_numeric + 1:
             raise ValueError("the warp has other columns")

@@ -15,7 +15,7 @@ from .._core.block import Array, Block, dense
 from .._core.chunks import rows_within
 from ._scaling import Scaling
 
-_TREE_ITEMS = 2**20  # rows times columns
+_TREE_ITEMS = 2**21  # rows times columns times outputs
 _ROWS_PER_LEAF = 256
 _MIN_LEAVES = 16
 _LEAF_ROWS = 5
@@ -107,8 +107,8 @@ def find_steps(cells: Block, points: Block, scaling: Scaling) -> Steps:
         scaled = np.nan_to_num((values[:, space.columns[at]] - each.offset) * each.scale)
         positions[:, ranked] = each.knots[:-1].searchsorted(scaled)
 
-    first, n_smooth = slice(rows_within(_TREE_ITEMS, values.shape[1])), len(space.columns)
-    head, rank_columns = points.take(first), range(n_smooth, n_smooth + len(space.ranked))
+    first = slice(rows_within(_TREE_ITEMS, values.shape[1] * cells.targets.shape[1]))
+    head, rank_columns = points.take(first), space.n_smooth + np.arange(len(space.ranked))
     others = np.delete(head.X, [*space.ranked, *rank_columns], axis=1)
     found = [*_thresholds(positions[first], others, head), *_odd_values(positions, points)]
     largest = list(dict(sorted(found, key=lambda pair: pair[1])).items())

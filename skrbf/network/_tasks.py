@@ -159,7 +159,7 @@ class Regression(NamedTuple):
         return Outputs(
             coef=(weights.coef * self.scale).T.copy(),
             intercept=self.mean,
-            spread=fit_spread(units, scored, scored.targets - weights.held_out, self.scale),
+            spread=fit_spread(scored, units.caps, scored.targets - weights.held_out, self.scale),
         )
 
 

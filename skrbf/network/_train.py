@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._core.block import Array, Block, dense
 from .._core.sample import Sample
@@ -52,6 +51,7 @@ class Network(NamedTuple):
     layer: HiddenLayer
     outputs: Outputs
     alpha: Array  # (n_outputs,)
+    learning_curve: Array
     loss_curve: list[float]
 
 
@@ -70,7 +70,7 @@ def _prepare(
         n_ranked, space = len(scaling.space.ranked), scaling.space
         space = space.replace(ranked=space.ranked[:0], caps=space.caps[n_ranked:])
         points = coordinates(space, rows, workers)
-        rows = merge_readings(rows, first_readings(points, len(space.columns), workers))
+        rows = merge_readings(rows, first_readings(points, space.n_smooth, workers))
     return arrange(rows, task.chances(rows))
 
 
@@ -116,7 +116,9 @@ def _make_solvers(
     if not (in_regions or wants_draft):
         exact = KernelSolver(units, workers)
         return Solvers(final=exact, draft=exact), layer
-    draft = LowRankSolver(points, units.take(slice(_SHARED_UNITS)), _precision(examples, ridge), workers)
+    draft = LowRankSolver(
+        points, units.take(slice(_SHARED_UNITS)), _precision(examples, ridge), workers
+    )
     if not in_regions:
         return Solvers(final=KernelSolver(units, workers), draft=draft), layer
     to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
@@ -207,15 +209,14 @@ def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Wor
     task, rows = task.fitted_to(sample.block, plan)
     scaling = fit_scaling(rows, sample.ranges, inputs, plan, workers)
     examples = _prepare(sample, rows, scaling, task, plan, workers)
-    n_centers, in_regions = count_centers(
-        plan, examples.n_distinct, scaling.space, is_sparse=sparse.issparse(rows.X)
-    )
+    n_centers, in_regions = count_centers(plan, examples.n_distinct)
 
     # Learn the space.
     shape = Shape(space=scaling.space, width=1.0, cusp=0.0)
     ridge = Ridge(squares=np.ones(rows.targets.shape[1]), logistic=None)
+    learning_curve = np.zeros(0)
     if plan.learns:
-        shape, ridge = learn_shape(examples.rows, scaling, task, plan, workers)
+        shape, ridge, learning_curve = learn_shape(examples.rows, scaling, task, plan, workers)
     examples = examples._replace(rows=coordinates(shape.space, examples.rows, workers))
 
     # Place the units.
@@ -251,5 +252,6 @@ def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Wor
         layer=layer,
         outputs=task.outputs(weights, units, examples.scored),
         alpha=np.array(ridge.squares),
+        learning_curve=learning_curve,
         loss_curve=curve,
     )

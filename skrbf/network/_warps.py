@@ -33,8 +33,10 @@ class Warp(Record):
 
     def __call__(self, scaled: Array) -> tuple[Array, Array]:
         """Return both coordinates of C-ordered scaled values, (n_rows, n_columns) each."""
-        smooth, ranks = np.empty((2, *scaled.shape))
-        interpolate(scaled, self.starts, self.knots, self.heights, self.ranks, smooth, ranks)
+        (smooth, ranks), places = np.empty((2, *scaled.shape)), np.empty(len(scaled), np.int64)
+        interpolate(
+            scaled, self.starts, self.knots, self.heights, self.ranks, places, smooth, ranks
+        )
         return smooth, ranks
 
     def inverse(self, smooth: Array) -> Array:

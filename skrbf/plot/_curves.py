@@ -61,6 +61,8 @@ class KScoreDisplay(_CurveDisplay):
 class LossCurveDisplay(_CurveDisplay):
     """A network's training loss, or a clustering's inertia, by iteration.
 
+    A network that was not refined, such as the default one, shows how it learned its distance.
+
     Parameters
     ----------
     ax : matplotlib Axes, default=None
@@ -87,10 +89,12 @@ class LossCurveDisplay(_CurveDisplay):
         """
         estimator = Chain.of(estimator).model
         curve = fitted(estimator, ["loss_curve_", "inertia_curve_"], "a loss curve")
+        axes = "Iteration", "Training loss" if hasattr(estimator, "loss_curve_") else "Inertia"
+        if len(curve) < 2 <= len(getattr(estimator, "learning_curve_", ())):
+            curve, axes = estimator.learning_curve_, ("Round of learning", "Held-out loss")
         display = cls(ax)._draw(
             curve,
-            "Iteration",
-            "Training loss" if hasattr(estimator, "loss_curve_") else "Inertia",
+            *axes,
             label=name or type(estimator).__name__,
             marker="." if len(curve) < 30 else "",
         )
