@@ -19,7 +19,8 @@ from .pairwise import Pairwise
 from .quantize import Screen, choose_quantizer, quantize
 from .threads import Workers
 
-_DIRECT_TERMS = 128  # so few terms of exact distances take less time than quantizing a row
+_DIRECT_TERMS = 128  # so few terms of exact distances take less time than screening a row
+_PEEKED_ROWS = 128
 
 
 def screened(block: Block, workers: Workers) -> Block:
@@ -75,17 +76,19 @@ class FixedCenters:
     """Centres for many calls. Preparing wide ones takes longer than labelling a few rows."""
 
     def __init__(self, centers: Array) -> None:
-        self.described = describe(centers)
+        self.described = describe(dense(centers))
 
     @functools.cached_property
     def sparse_assigner(self) -> Callable[[Table, Work], int]:
         return _sparse_assigner(self.described.table)
 
-    def label(self, table: Table, workers: Workers, label: str = "") -> Array:
+    def label(
+        self, table: Table, workers: Workers, screen: Screen | None = None, label: str = ""
+    ) -> Array:
         """Return each row's nearest centre."""
         assignment = Assignment.blank(table.n_rows)
         assigner = self.sparse_assigner if table.storage == SPARSE else None
-        assignment.update(table, None, self.described, workers, label, assigner)
+        assignment.update(table, screen, self.described, workers, label, assigner)
         return assignment.labels
 
 
@@ -100,6 +103,14 @@ class Assignment(NamedTuple):
         labels = np.empty(n_rows, np.int32)
         labels[:] = -1
         return cls(labels=labels, gaps=np.zeros(n_rows))
+
+    def _unsure_share(self, centers: Centers) -> float:
+        """Estimate the share of rows that a step must look at: late ones are not worth threads."""
+        step = len(self.labels) // _PEEKED_ROWS
+        if step < 8 or self.labels[0] < 0:
+            return 1.0
+        is_unsure = self.gaps[::step] <= centers.decays[self.labels[::step]]
+        return np.count_nonzero(is_unsure) / len(is_unsure)
 
     def update(
         self,
@@ -117,9 +128,10 @@ class Assignment(NamedTuple):
                 f"but the rows have {table.n_features}."
             )
         n_centers, n_items = centers.table.n_rows, cost.row_items(table)
-        row_ns = cost.pass_ns(table, 1 if screen else 2) + 2 * cost.ROW_NS
+        row_ns = cost.pass_ns(table, 1 if screen else 2) + cost.ROW_NS
+        most_terms = _DIRECT_TERMS if screen else 2 * _DIRECT_TERMS  # or it must quantize too
         assign: Callable[[Work], int]
-        if table.n_features < DOUBLE_LANES and n_centers * table.n_features <= _DIRECT_TERMS:
+        if table.n_features < DOUBLE_LANES and n_centers * table.n_features <= most_terms:
             assign = functools.partial(_assign_narrow, table, centers.table)
             row_ns = cost.pass_ns(table) + 2 * cost.PRODUCT_NS * n_centers * table.n_features
         elif table.storage == SPARSE:
@@ -128,6 +140,7 @@ class Assignment(NamedTuple):
         else:
             assign = _dense_assigner(table, screen, centers.table)
             row_ns += cost.quantized_tile_ns(n_centers, n_items)
+        row_ns = cost.ROW_NS + row_ns * self._unsure_share(centers)
 
         def reassign(start: int, stop: int) -> tuple[Array, Array]:
             rows, old = np.empty(stop - start, np.int64), np.empty(stop - start, np.int32)
@@ -152,18 +165,16 @@ def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> 
 
 
 def nearest_labels(
-    table: Table, centers: Array, workers: Workers, screen: Screen | None = None, label: str = ""
+    table: Table, centers: Array, workers: Workers, screen: Screen | None = None
 ) -> Array:
-    assignment = Assignment.blank(table.n_rows)
-    assignment.update(table, screen, describe(dense(centers)), workers, label)
-    return assignment.labels
+    return FixedCenters(centers).label(table, workers, screen)
 
 
 def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Array]:
     """Return each row's nearest centre, and its squared distance to it."""
-    assignment, described = Assignment.blank(block.table.n_rows), describe(dense(centers))
-    assignment.update(block.table, block.screen, described, workers)
-    return assignment.labels, measure(block.table, described, assignment.labels, workers)
+    fixed = FixedCenters(centers)
+    labels = fixed.label(block.table, workers, block.screen)
+    return labels, measure(block.table, fixed.described, labels, workers)
 
 
 def distances_to_point(table: Table, point: Array, workers: Workers) -> Array:

@@ -78,6 +78,10 @@ def labelling(source: Source, labels: Any, parts: list[tuple[float, float]]) -> 
     return Labelling(labels=source.join_states(labels), inertia=inertia, weight=weight)
 
 
+def _labels(block: Block, state: _State) -> tuple[Array, None]:
+    return state.assignment.labels, None
+
+
 def _finish(block: Block, state: _State, centers: Centers, workers: Workers) -> tuple[Array, Any]:
     labels = state.assignment.labels
     return labels, totals(block, measure(block.table, centers, labels, workers))
@@ -102,7 +106,7 @@ class Lloyd:
         self.on_sphere = on_sphere
         self.centers = np.array(centers, float, order="C")
         self.gains: list[float] = []  # how much each step lowered the inertia
-        self._spread = find_middle(as_table(self.centers))[1]
+        self._spread = 0.0  # of the first centres; found when they first move
         self._states: Any = None
         self._assign(None)
 
@@ -140,6 +144,7 @@ class Lloyd:
             if self._cancellation > _MAX_CANCELLATION:
                 self._states = None
                 self._assign(None)
+            self._spread = self._spread or find_middle(as_table(self.centers))[1]
             previous, self.centers = self.centers, self.centers.copy()
             gain = kernels.move_to_means(self._tally, self.centers)
             if self.on_sphere:  # a row's cost rises by the squared step from its mean to its centre
@@ -179,6 +184,9 @@ class Lloyd:
         (block,), labels = self.source.blocks(), self._states[0].assignment.labels
         return labels, measure(block.table, self._packed, labels, self.workers) * block.weights
 
+    def labels(self) -> Array:
+        return self.source.join_states(self.source.advance(_labels, self._states)[0])
+
     def finish(self) -> Labelling:
         labels, parts = self.source.advance(_finish, self._states, self._packed, self.workers)
         return labelling(self.source, labels, parts)
@@ -186,16 +194,17 @@ class Lloyd:
     def inertia(self) -> float:
         return self.finish().inertia
 
-    def clustering(self, seeds: Array, max_iter: int) -> Clustering:
+    def clustering(
+        self, seeds: Array, max_iter: int, summaries: Groups | None = None
+    ) -> Clustering:
         """Return the result. As in KMeans, the step that finds nothing to move counts as one."""
-        is_settled = (
-            self._churn == 0 and self.gains[-1] > 0
-        )  # without a gain, the last was that step
+        # Without a gain, the last step was that one.
+        is_settled = self._churn == 0 and self.gains[-1] > 0
         idle_steps = [0.0] * (is_settled and len(self.gains) < max_iter)
         return Clustering(
             centers=self.centers,
             seeds=seeds,
-            summaries=self.used_groups(),
+            summaries=summaries or self.used_groups(),
             gains=self.gains + idle_steps,
             n_empty=self.n_empty,
         )
