@@ -150,7 +150,7 @@ class RidgeSolver:
         ridge = problem.noise.min()
         roots = np.sqrt(ridge / problem.noise)[:, None]
         targets, roots = _rounded(problem.targets * roots, self.dtype), _rounded(roots, self.dtype)
-        gram = np.zeros((self.n_units, self.n_units), self.dtype)
+        gram: Array = np.zeros((self.n_units, self.n_units), self.dtype)
         sums = np.zeros((self.n_units, targets.shape[1]))
         for part in row_chunks(self.n_rows, self.n_units, TEMPORARY_ITEMS):
             weighted = self._in_parallel(

@@ -21,6 +21,11 @@ def test_every_routine_equals_numpys_on_any_threads(size):
     assert_allclose(linalg.solve(factor, rows.T), inverse @ rows.T, atol=1e-9)
     assert_allclose(linalg.inverse_diagonal(factor, n_last, SERIAL), inverse.diagonal()[-n_last:])
     assert_allclose(linalg.invert(full.copy()), inverse, atol=1e-10)
+    whitened = linalg.multiply(rows.copy(), linalg.invert_factor(factor))
+    assert_allclose(whitened @ np.tril(factor).T, rows, atol=1e-9)
+    single = linalg.cholesky(gram.astype(np.float32), 1.0, Workers(3))
+    assert single.dtype == np.float32
+    assert_allclose(np.tril(single), np.tril(factor), atol=1e-3)
     linalg.subtract_outer(full, rows.T.copy())
     assert_allclose(np.tril(full), np.eye(size), atol=1e-10)
 

@@ -216,6 +216,24 @@ def test_intervals_follow_the_noise_and_widen_far_away(rng):
     assert model.predict([[1e4, 1e4]], return_std=True)[1] >= 0.99 * y[:1500].std()
 
 
+def test_intervals_follow_a_column_that_changes_only_the_noise(rng):
+    X = rng.uniform(size=(6000, 2))
+    is_noisy = X[:, 1] > 0.5
+    y = 5 * X[:, 0] + rng.normal(size=6000) * np.where(is_noisy, 1, 0.1)
+    mean, std = RBFNetRegressor().fit(X[:2000], y[:2000]).predict(X[2000:], return_std=True)
+    is_inside = np.abs(y[2000:] - mean) <= 1.645 * std
+    assert_allclose(np.bincount(is_noisy[2000:], is_inside) / 2000, 0.9, atol=0.05)
+
+
+def test_among_many_columns_a_strong_one_does_not_hide_a_weak_one(rng):
+    X = rng.normal(size=(1500, 250))
+    y = 10 * X[:, 0] + X[:, 1]
+    model = RBFNetRegressor().fit(X[:1000], y[:1000])
+    assert np.std(model.predict(X[1000:]) - y[1000:]) < 0.7
+    assert model.metric_.shape == (250, 250)
+    assert_allclose(np.diag(model.transform(model.centers_)), 1, atol=1e-5)
+
+
 @pytest.mark.parametrize("n_values", [1, 2, 4, 12])
 def test_intervals_cover_single_observations_of_recurring_rows(n_values, rng):
     X = rng.integers(n_values, size=(6000, 3))

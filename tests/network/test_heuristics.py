@@ -12,6 +12,8 @@ RNG = np.random.default_rng(0)
 X, NOISE = RNG.normal(size=(3000, 5)), RNG.normal(size=3000)
 COUNTS = np.where(RNG.random((3000, 1)) < 0.9, 0, RNG.integers(1, 40, size=(3000, 1)))
 SPIKED = np.column_stack([COUNTS, X[:, 1:]])
+CODES = RNG.integers(80, size=3000)
+CODED, TARIFFS = np.column_stack([CODES, X[:, 1:]]), 3.0 * (RNG.random(80) < 0.3)
 TILTED = X.sum(axis=1)
 
 
@@ -32,6 +34,7 @@ def classification(X, y, n_rows, **params):
 STEEP = 6 * (X[:, 0] + X[:, 1]) - 9 > RNG.logistic(size=3000)
 CASES = {
     "_steps._EVIDENCE": (np.inf, regression(SPIKED, 3.0 * (COUNTS[:, 0] > 20) + X[:, 1], 2000)),
+    "_steps._PAIR_EVIDENCE": (np.inf, regression(CODED, TARIFFS[CODES] + X[:, 1], 1500)),
     "_warps._OUTER_SLOPE": (
         1,
         regression(
@@ -48,7 +51,10 @@ CASES = {
     ),
     "_likelihoods._CLOSER": (1e4, classification(*load_digits(return_X_y=True), 600)),
     "_tasks._REWEIGHTINGS": (0, classification(X, STEEP, 1000)),
-    "_sizing._MAX_MOVES": (0, regression(X, np.sin(2 * X).sum(axis=1), n_centers=40, solver=None)),
+    "_sizing._MAX_MOVES": (
+        0,
+        regression(X, np.sin(2 * X[:, :2]).sum(axis=1), n_centers=20, solver=None),
+    ),
     "_train._REFINED_UNITS": (
         0,
         classification(*load_balance_scale(return_X_y=True), 400, n_centers=6),

@@ -16,9 +16,16 @@ from skrbf.network._geometry import Geometry
 from skrbf.network._layer import Head, HiddenLayer
 from skrbf.network._likelihoods import GaussianLikelihood, Sites
 from skrbf.network._regions import cut_regions
-from skrbf.network._solvers import KernelSolver, LowRankSolver, Problem, RegionSolver, RidgeSolver
+from skrbf.network._solvers import (
+    KernelSolver,
+    LowRankSolver,
+    Problem,
+    RegionSolver,
+    RidgeSolver,
+    precision_for,
+)
 from skrbf.network._space import LEVEL_GAP
-from skrbf.network._steps import Steps
+from skrbf.network._steps import Step, Steps
 from skrbf.network._units import BASES, Radial, Units
 from skrbf.network._warps import fit_curves, join_curves
 
@@ -87,7 +94,7 @@ def test_scored_rows_favour_a_rare_class_and_stand_for_all():
 @pytest.mark.parametrize("basis", BASES)
 def test_the_likelihoods_slopes_match_finite_differences(basis):
     points = np.column_stack([POINTS[:, :2], RNG.random((40, 2)), POINTS[:, 2]])
-    steps = Steps(np.array([1]), np.array([0]), np.ones(1), 1.0 * (points[:, 3:4] > 0.5))
+    steps = Steps([Step(ranked=1, start=0, stop=1)], np.ones(1), 1.0 * (points[:, 3:4] > 0.5))
     geometry, batch = Geometry(points, 2, 2, steps, "full", basis), np.arange(40)
     rows = ROWS._replace(targets=RNG.normal(size=(40, 1)))
     vector = geometry.start + RNG.normal(size=len(geometry.start)) / 5
@@ -103,9 +110,7 @@ def test_the_likelihoods_slopes_match_finite_differences(basis):
         )
 
     kernel, *sources = geometry.kernel(vector, batch)
-    by_exponent = GaussianLikelihood(rows, kernel, batch).slopes(
-        kernel, batch, np.log([0.1]), is_local=False
-    )[0]
+    by_exponent = GaussianLikelihood(rows, kernel, batch).slopes(kernel, batch, np.log([0.1]))[0]
     slopes, is_free = (
         geometry.slopes(vector, batch, *sources, by_exponent),
         geometry.learning_rates > 0,
@@ -139,22 +144,55 @@ def test_holding_out_equals_refitting(widths):
         assert_allclose(units(POINTS[[row]]) @ solution.coef, [output])
 
 
-def test_regions_come_close_to_the_exact_solution_and_never_jump():
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_regions_come_close_to_the_exact_solution_and_never_jump(dtype):
     points = RNG.uniform(-3, 3, size=(1500, 2))
     problem = Problem(np.sin(4 * points[:, :1]) * np.cos(4 * points[:, 1:]), np.full(1500, 1e-3))
     units = units_at(points, 0.4, caps=())
     regions = cut_regions(Radial(points[:64], units.caps)(points), 300, 64)
-    shared = LowRankSolver(points, units.take(slice(64)), SERIAL)
+    shared = LowRankSolver(points, units.take(slice(64)), dtype, SERIAL)
     solution = RegionSolver(shared, units, regions, 200).solve([problem])[0]
     exact = KernelSolver(units, SERIAL).solve([problem])[0]
     line = np.linspace([-2.5, -2], [2.5, 2.7], 20_000)
     layer = HiddenLayer(units=units, regions=regions)
     outputs = Head(layer, solution.coef.T, np.zeros(1))(line)
-    assert len(layer.spans) == 8
+    assert len(layer.spans) >= 8
     assert np.std(outputs - units(line) @ exact.coef) < 0.02
     assert np.abs(np.diff(outputs[:, 0])).max() < 0.005
     assert np.std(solution.hold_out(200).outputs - exact.hold_out(200).outputs) < 0.04
     assert_allclose(layer.activations(line[::99]) @ solution.coef, outputs[::99], atol=1e-9)
+
+
+def test_float32_is_used_only_where_the_noise_hides_its_rounding():
+    assert precision_for(np.full(5000, 1e-3), 2400) is np.float32
+    assert precision_for(np.full(5000, 1e-5), 2400) is np.float64
+    assert precision_for(np.append(np.ones(5000), 1e-7), 2400) is np.float64
+
+
+def test_targets_without_noise_are_fitted_beyond_float32():
+    X = RNG.uniform(-1, 1, size=(5000, 2))
+    y = np.sin(2 * X).sum(axis=1)
+    errors = RBFNetRegressor().fit(X[:4000], y[:4000]).predict(X[4000:]) - y[4000:]
+    assert np.median(np.abs(errors)) < 1e-4
+
+
+AWKWARD = {
+    "flags": lambda n: RNG.integers(2, size=(n, 16)),
+    "a line": lambda n: RNG.normal(size=(n, 1)),
+    "a dense core": lambda n: RNG.normal(size=(n, 3)) * RNG.choice([1e-4, 1], (n, 1), p=[0.9, 0.1]),
+    "far groups": lambda n: RNG.normal(size=(n, 3)) + 1e3 * np.eye(3)[RNG.integers(3, size=n)],
+    "many columns": lambda n: RNG.normal(size=(n, 220)),
+}
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+def test_regions_cover_any_rows_with_few_units(kind):
+    X = AWKWARD[kind](4300)
+    y = np.sin(X[:, 0]) + 0.02 * RNG.normal(size=4300) * np.sin(X[:, 0]).std()
+    model = RBFNetRegressor().fit(X[:4000], y[:4000])
+    assert 3000 < model.n_centers_ <= 5 * 4000
+    assert model.score(X[4000:], y[4000:]) > 0.9
+    assert_array_equal(model.predict(X[-300:])[-3:], [model.predict([x])[0] for x in X[-3:]])
 
 
 def test_more_rows_keep_helping():

@@ -89,8 +89,9 @@ def test_a_stream_learns_new_levels():
     assert model.partial_fit(X[is_late], y[is_late]).score(Q, truth) > 0.99
 
 
-def test_row_order_and_rows_of_weight_zero_change_nothing(model):
-    extra = pd.concat([X[::-1], Q[:1].assign(city="Aarhus")])
+@pytest.mark.parametrize("container", [pd.DataFrame, pa.table])
+def test_row_order_and_rows_of_weight_zero_change_nothing(model, container):
+    extra = container(pd.concat([X[::-1], Q[:1].assign(city="Aarhus")], ignore_index=True))
     other = RBFNetRegressor().fit(extra, np.append(y[::-1], 99), np.append(np.ones(400), 0))
     assert_allclose(other.predict(Q), model.predict(Q), atol=1e-8)
 
