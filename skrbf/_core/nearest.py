@@ -82,15 +82,6 @@ class FixedCenters:
     def sparse_assigner(self) -> Callable[[Table, Work], int]:
         return _sparse_assigner(self.described.table)
 
-    def label(
-        self, table: Table, workers: Workers, screen: Screen | None = None, label: str = ""
-    ) -> Array:
-        """Return each row's nearest centre."""
-        assignment = Assignment.blank(table.n_rows)
-        assigner = self.sparse_assigner if table.storage == SPARSE else None
-        assignment.update(table, screen, self.described, workers, label, assigner)
-        return assignment.labels
-
 
 class Assignment(NamedTuple):
     """Each row's label, and the gap by which it is known to hold."""
@@ -165,15 +156,24 @@ def measure(table: Table, centers: Centers, labels: Array, workers: Workers) -> 
 
 
 def nearest_labels(
-    table: Table, centers: Array, workers: Workers, screen: Screen | None = None
+    table: Table,
+    centers: Array | FixedCenters,
+    workers: Workers,
+    screen: Screen | None = None,
+    label: str = "",
 ) -> Array:
-    return FixedCenters(centers).label(table, workers, screen)
+    """Return each row's nearest centre."""
+    fixed = centers if isinstance(centers, FixedCenters) else FixedCenters(centers)
+    assignment = Assignment.blank(table.n_rows)
+    assigner = fixed.sparse_assigner if table.storage == SPARSE else None
+    assignment.update(table, screen, fixed.described, workers, label, assigner)
+    return assignment.labels
 
 
 def nearest(block: Block, centers: Array, workers: Workers) -> tuple[Array, Array]:
     """Return each row's nearest centre, and its squared distance to it."""
     fixed = FixedCenters(centers)
-    labels = fixed.label(block.table, workers, block.screen)
+    labels = nearest_labels(block.table, fixed, workers, block.screen)
     return labels, measure(block.table, fixed.described, labels, workers)
 
 

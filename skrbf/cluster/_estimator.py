@@ -12,6 +12,7 @@ from .._core import parameters as rules
 from .._core.block import Array, Block, as_matrix, dense
 from .._core.estimator import Estimator, FittedAttribute, row_wise
 from .._core.inputs import InputMap
+from .._core.nearest import nearest_labels
 from .._core.pairwise import Pairwise
 from .._core.record import State
 from .._core.source import Source
@@ -421,7 +422,8 @@ default="hierarchical"
             Indices into `cluster_centers_`.
         """
         model, workers = self._fitted(), self._workers
-        return model.prepared.label(self._queries(model, X).table, workers, label="Predicting")
+        table = self._queries(model, X).table
+        return nearest_labels(table, model.prepared, workers, label="Predicting")
 
     @row_wise
     def transform(self, X: Any) -> Array:
