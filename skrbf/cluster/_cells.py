@@ -20,9 +20,9 @@ from ._records import Groups
 from ._shortlists import members
 from ._summaries import summarize
 
-_CELL_SIZE = 128
+_CELL_SIZE = 128  # a cell's hierarchy takes time in its square, and smaller ones have more border
 _LARGEST_CELL = 4 * _CELL_SIZE
-_PILOT_PER_CELL = 16
+_PILOT_PER_CELL = 16  # points that place the cells, which need only be roughly even
 _NEAR_THE_CUT = 1 / 8  # of the clusters; more rounds gained nothing where heights rise evenly
 _JUMP = 1.5  # in height, from one round's dearest merge to the cut: the clusters stand apart
 _MOST_IDLE_ROUNDS = 3  # that find no piece of a cluster, before the jump is made after all

@@ -19,10 +19,10 @@ from ._single_blob import evidence_of_clusters, narrow
 _REACHES = (1.5, 2.0)  # an elbow at k compares the slopes over these factors of k to each side
 _PARSIMONY = 0.15  # scores are divided by k to this power: there are many large k to be lucky
 _LEAST_CURVE = 64  # clusters; a curve must be long to show that a bend lasts
-_ROWS_PER_CLUSTER = 3
+_ROWS_PER_CLUSTER = 3  # with fewer, rows show no spread to compare the gaps with
 _CLEAR_ELBOW = 0.08  # twice the sharpest that was seen in a single blob
 _LEAST_EVIDENCE = 1.5  # single blobs were seen to score up to 1, and real classes from 1.8 up
-_PILOT_ROWS = 2048
+_PILOT_ROWS = 2048  # for the grain and the single blob, whose time then does not grow with the rows
 
 
 class Choice(NamedTuple):

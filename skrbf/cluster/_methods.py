@@ -33,15 +33,14 @@ from ._summaries import summarize
 _FEW_CLUSTERS = 128  # up to here, passes over all the centres are cheap enough to repeat
 _WIDE_COLUMNS = 1024  # from here on, dense leaves cost more than sparse rows do
 _SAMPLE_ITEMS = 2**20  # narrow rows are cheap, so they get a larger sample
-_SAMPLE_ROWS = 2**14, 2**16
-_SAMPLE_ROWS_PER_CLUSTER = 256
+_SAMPLE_ROWS = 2**14, 2**16  # they only pick the optimum: Lloyd's steps on all rows settle in it
+_SAMPLE_ROWS_PER_CLUSTER = 256  # a mean is then known to a sixteenth of its cluster's spread
 _MOVED_SAMPLE_ROWS = 2**17  # where single rows move, all rows get just one more step
-_MIN_LEAVES = 256
-_LEAVES_PER_CLUSTER = 8
+_MIN_LEAVES = 256  # their exact hierarchy takes about as long as summarizing them would
+_LEAVES_PER_CLUSTER = 8  # with 2, small clusters get none, and the inertia is up to 10% higher
 _MIN_REFINED_LEAVES = 64  # refinement mends a coarse cut: 256 gave no lower inertia on 42 tables
 _LEAVES_PER_MOVED_CLUSTER = 2  # moves of single rows make up for a coarser hierarchy
 _LEAF_ITEMS_PER_CLUSTER = 2**9  # with many clusters; narrow leaves are cheap
-_SEED_STEPS = 3  # before refinement, which would undo the work of any more
 # With tol="auto", sweeps over narrow rows go on longer: they are cheap, and gain more slowly.
 _SWEEP_TOL_PER_COLUMN = 1e-5
 _SWEEP_TOLS = 4e-4, 2e-3
@@ -146,7 +145,7 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     seeds = _seeds(cut_hierarchy(merges, leaves, n_clusters)[0].means, settings, n_clusters)
     run, tol = Lloyd.on(block, seeds, workers, settings.on_sphere), settings.lloyd_tol
     if settings.refine:
-        run.run(min(_SEED_STEPS, settings.max_iter), tol)
+        run.run(1, tol)  # refinement would undo the work of more steps
         run = refine(block, run, settings.max_iter, workers)
         run = transfer_rows(block, run, settings.max_iter, tol, workers)
     result = run.run(settings.max_iter, tol, "Iterating").clustering(

@@ -28,9 +28,9 @@ from .._kernels.transfer import Clusters, add_rows, transfer_rows
 from ._records import Groups
 from ._sphere import onto_sphere
 
-_CLUSTERS_PER_CELL = 32
+_CLUSTERS_PER_CELL = 32  # so that its candidates, below, reach well beyond its own clusters
 _MAX_CELLS = 512  # each cell is compared with every centre
-_PILOT_ROWS_PER_CELL = 48
+_PILOT_ROWS_PER_CELL = 48  # they place the cells, which need only be roughly even
 _CELL_ROUNDS = 2  # after one, a few cells hold most rows and many hold a single one
 # A cell's candidates, which set the cost of a round. Seeds need fewer, as they move less far.
 _SEEDS_PER_CELL = 96
@@ -38,13 +38,8 @@ _CENTERS_PER_CELL = 96, 256  # in the first rounds; later ones must look at all 
 # Leaves come from a subsample. Twice as many rows lower the inertia by about 0.1%.
 _ROWS_PER_LEAF = 8
 _LEAST_LEAF_ROWS = 2**14
-_SEEDING_SHARES = (
-    0.25,
-    0.5,
-    0.7,
-    0.85,
-    1.0,
-)  # each draw goes where the earlier ones left rows far away
+# Each draw goes where the earlier ones left rows far away. A single one misses small clusters.
+_SEEDING_SHARES = 0.25, 0.5, 0.7, 0.85, 1.0
 _LEAF_SWEEPS = 2  # without them, a leaf can span two clusters
 _ROUND_TOLS = 5  # a round that gains less than this many times `tol` is the last
 _TASK_ROWS = 2048  # large cells are shared between threads

@@ -18,8 +18,8 @@ from ._linkage import build_hierarchy
 from ._summaries import summarize
 
 _MAX_COLUMNS = 512  # the blob takes time in their square
-_N_LEAVES = 128
-_N_CLUSTERS = 32
+_N_CLUSTERS = 32  # gentle elbows, which alone are tested, lie at few clusters
+_N_LEAVES = 4 * _N_CLUSTERS
 
 
 def narrow(X: Matrix) -> Array:
