@@ -83,22 +83,16 @@ def work(cases, contender, repeat_seconds):
         del job, judge, result
 
 
-def take_turns(cases):
+def take_turns(cases, pythons):
     """Return each case's results. A shared machine's speed drifts, so contenders alternate."""
     environment, workers, results = fastest_environment(), {}, []
+    arguments = ["-m", "benchmarks", *sys.argv[1:], "--worker"]
     with ExitStack() as stack:
         for index, case in enumerate(cases):
             results.append({})
             for contender in case.contenders:
                 if contender not in workers:
-                    command = [
-                        sys.executable,
-                        "-m",
-                        "benchmarks",
-                        *sys.argv[1:],
-                        "--worker",
-                        contender,
-                    ]
+                    command = [pythons.get(contender, sys.executable), *arguments, contender]
                     workers[contender] = stack.enter_context(
                         subprocess.Popen(
                             command, env=environment, text=True, stdin=PIPE, stdout=PIPE
@@ -190,6 +184,14 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--only", default="", help="a regular expression for 'group: case'")
+    parser.add_argument(
+        "--python",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("CONTENDER", "PATH"),
+        help="another interpreter, for a peer that has no build for this one",
+    )
     parser.add_argument("--worker", help=argparse.SUPPRESS)
     args = parser.parse_args()
     suite = importlib.import_module(f"benchmarks.{args.suite}")
@@ -198,7 +200,7 @@ def main():
         return work(cases, args.worker, getattr(suite, "REPEAT_SECONDS", _REPEAT_SECONDS))
 
     groups = defaultdict(list)
-    for case, result in zip(cases, take_turns(cases), strict=True):
+    for case, result in zip(cases, take_turns(cases, dict(args.python)), strict=True):
         groups[case.group].append((case, result))
     for title, rows in groups.items():
         show_group(title, rows)

@@ -8,12 +8,13 @@ import pandas as pd
 from scipy import sparse
 from sklearn import cluster, datasets, neighbors, svm
 from sklearn.base import clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import Normalizer, normalize
+from sklearn.preprocessing import Normalizer, StandardScaler, normalize
 
 from . import business, data
 from .case import case, no_quality
@@ -149,7 +150,10 @@ def counterpart(name, method, rows, **params):
         return getattr(neighbors, name.replace("KNN", "KNeighbors"))(**params)
     machine = svm.SVC() if name == "RBFNetClassifier" else svm.SVR()
     model = tuned(machine, rows.X.shape[1])
-    return model.set_params(standardscaler__with_mean=not sparse.issparse(rows.X))
+    model.set_params(standardscaler__with_mean=not sparse.issparse(rows.X))
+    if name == "RBFNetRegressor":
+        return TransformedTargetRegressor(model, transformer=StandardScaler())
+    return model
 
 
 def set_up(name, method, table, contender):

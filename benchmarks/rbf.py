@@ -1,5 +1,6 @@
 """The RBF networks beside support vector machines, tuned and untuned."""
 
+import functools
 import time
 
 import numpy as np
@@ -17,7 +18,14 @@ from . import data
 from .case import case, no_quality
 
 
+@functools.cache
+def start_search_workers():
+    """Keep the seconds that joblib's processes take to start out of a peer's first case."""
+    GridSearchCV(SVC(), {"C": [1, 10]}, n_jobs=2).fit(*datasets.load_iris(return_X_y=True))
+
+
 def tuned(machine, n_features):
+    start_search_workers()
     gammas = np.array([0.1, 0.3, 1, 3, 10]) / n_features
     grid = {"C": [0.1, 1, 10, 100], "gamma": gammas}
     return make_pipeline(StandardScaler(), GridSearchCV(machine, grid, cv=3, n_jobs=2))
@@ -59,6 +67,7 @@ def tabular(name, contender):
             losses.append(log_loss(y[test], model.predict_proba(X[test]), labels=model.classes_))
         return [100 * accuracy, np.mean(losses)]
 
+    classifier(contender, X.shape[1])  # starts a search's workers
     return fit_folds(lambda: classifier(contender, X.shape[1]), X, y, StratifiedKFold(3)), judge
 
 

@@ -6,6 +6,6 @@ from sklearn.utils import _safe_indexing
 
 
 def take(X: Any, positions: Any, axis: int = 0) -> Any:
-    if type(X).__module__.startswith("pyarrow"):  # scikit-learn 1.6 cannot index these
+    if type(X).__module__.startswith("pyarrow"):  # scikit-learn would turn a batch into structs
         return X.select(positions) if axis else X.take(positions)
     return _safe_indexing(X, positions, axis=axis)

@@ -139,7 +139,7 @@ class Block(NamedTuple):
     screen: Any = None  # the rows quantized, if they are kept; see `nearest.screened`
 
     @classmethod
-    def of(cls, X: Matrix, weights: Array | None = None, **labels: Any) -> "Block":
+    def of(cls, X: Matrix, weights: Array | None = None, **labels: Any) -> Block:
         """`labels` are any of `codes`, `targets` and `variances`."""
         weights = np.ones(X.shape[0]) if weights is None else weights
         return cls(X=X, table=as_table(X), weights=weights, **labels)
@@ -150,7 +150,7 @@ class Block(NamedTuple):
         fields = {"codes": self.codes, "targets": self.targets, "variances": self.variances}
         return {name: values for name, values in fields.items() if values is not None}
 
-    def take(self, rows: Any) -> "Block":
+    def take(self, rows: Any) -> Block:
         labels = {name: values[rows] for name, values in self.labels.items()}
         return Block.of(self.X[rows], self.weights[rows], **labels)
 

@@ -10,7 +10,7 @@ import dask.array as da
 import numpy as np
 
 from .block import Array, Block, as_matrix
-from .source import Source, T
+from .source import Source
 from .validation import as_numeric, refuse_merged_integers
 
 
@@ -101,7 +101,7 @@ class DaskSource(Source):
     def map(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         return list(dask.compute(*self._tasks(function, args)))
 
-    def reduce(self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
+    def reduce[T](self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
         terms = self._tasks(function, args)
         while len(terms) > 1:
             pairs = zip(terms[::2], terms[1::2], strict=False)

@@ -18,13 +18,13 @@ class Hasher(NamedTuple):
     scales: Array  # (n_features,) powers of two that then bring each column's range to about 1
 
     @classmethod
-    def from_ranges(cls, ranges: Array) -> "Hasher":
+    def from_ranges(cls, ranges: Array) -> Hasher:
         lowest, highest = np.where(ranges[0] <= ranges[1], ranges, 0.0)  # a column may be all NaN
         exponents = np.maximum(np.frexp(highest - lowest)[1], -1000)  # keeps the scales finite
         return cls(lowest=lowest, scales=np.ldexp(1.0, -exponents))
 
     @classmethod
-    def plain(cls, n_features: int) -> "Hasher":
+    def plain(cls, n_features: int) -> Hasher:
         """Return a hasher that is good for finding duplicates, but moves with the data."""
         return cls(lowest=np.zeros(n_features), scales=np.ones(n_features))
 
@@ -85,7 +85,7 @@ class Merge(NamedTuple):
     weights: Array  # (n_distinct,) each group's total
 
     @classmethod
-    def of(cls, block: Block, hashes: Array) -> "Merge":
+    def of(cls, block: Block, hashes: Array) -> Merge:
         tags = np.subtract(block.weights > 0, 1, dtype=np.int32)
         first = link_duplicates(block.table, hashes, tags)[0]
         totals = np.bincount(first + 1, block.weights, len(first) + 1)[1:]

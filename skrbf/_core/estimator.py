@@ -9,7 +9,7 @@ import copy
 import functools
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, NoReturn, TypeVar, cast
+from typing import Any, ClassVar, NoReturn, cast
 
 import numpy as np
 from scipy import sparse
@@ -24,9 +24,6 @@ from .threads import Workers
 from .validation import is_dask
 
 FORMAT_VERSION = 2
-
-Model = TypeVar("Model", bound=Record)
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _read_only(value: Any) -> Any:
@@ -66,11 +63,11 @@ class FittedAttribute:
         raise AttributeError(f"{self.name} is read-only: only a fit changes it.")
 
 
-def row_wise(method: Method) -> Method:
+def row_wise[Method: Callable[..., Any]](method: Method) -> Method:
     """Make a prediction method lazy on Dask arrays, and blockwise on mapped files."""
 
     @functools.wraps(method)
-    def predict(self: "Estimator[Any]", X: Any, *args: Any, **kwargs: Any) -> Any:
+    def predict(self: Estimator[Any], X: Any, *args: Any, **kwargs: Any) -> Any:
         if not (is_dask(X) or (is_mapped(X) and X.ndim == 2 and X.size)):
             return method(self, X, *args, **kwargs)
         self = copy.copy(self)  # every block must meet the same model, whatever is fitted later
@@ -100,7 +97,7 @@ class _MethodCall:
         return np.asarray(result)
 
 
-class Estimator(BaseEstimator, Generic[Model]):
+class Estimator[Model: Record](BaseEstimator):
     """Base of our estimators. Saved state is the parameters, the model and a format version."""
 
     _rules: ClassVar[dict[str, Rule]]

@@ -32,7 +32,7 @@ def _is_missing(label: Any) -> bool:
 def as_labels(y: Any, *, multi_output: bool = False) -> Array:
     """Return `y` as an array of shape (n_rows,) or (n_rows, n_outputs), none missing."""
     labels = np.asarray(y)
-    missing = labels.dtype.kind in "fMm" and np.isnan(labels).any()
+    missing = labels.dtype.kind in "fMm" and bool(np.isnan(labels).any())
     if labels.dtype == object or (labels.dtype.kind == "U" and isinstance(y, list)):
         distinct = set(np.asarray(y, dtype=object).ravel().tolist())
         missing = any(map(_is_missing, distinct))

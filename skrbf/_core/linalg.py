@@ -8,7 +8,7 @@ the lower triangle is read. Call these functions inside `serial_blas`.
 import ctypes
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
@@ -17,8 +17,6 @@ from .block import Array
 from .chunks import slices
 from .limits import serial_blas
 from .threads import Workers
-
-T = TypeVar("T")
 
 BLOCK = 256  # large enough for BLAS to run at full speed, small enough to keep threads fed
 _JITTERS = 1e-13, 1e-10, 1e-7, 1e-4  # relative; rounding can make a kernel matrix indefinite
@@ -61,7 +59,7 @@ def _lapack(name: str, matrix: Array, *flags: bytes) -> None:
         raise np.linalg.LinAlgError("The output weights cannot be solved for. Raise alpha.")
 
 
-def map_with_blas(
+def map_with_blas[T](
     workers: Workers, task: Callable[[Any], T], items: Any, label: str = ""
 ) -> list[T]:
     """Like `Workers.map`, for tasks that call BLAS, whose limit may be per thread."""

@@ -90,7 +90,7 @@ class Assignment(NamedTuple):
     gaps: Array  # (n_rows,) at most the distance to any other centre, less that to its own
 
     @classmethod
-    def blank(cls, n_rows: int) -> "Assignment":
+    def blank(cls, n_rows: int) -> Assignment:
         labels = np.empty(n_rows, np.int32)
         labels[:] = -1
         return cls(labels=labels, gaps=np.zeros(n_rows))

@@ -14,7 +14,7 @@ class Rule(NamedTuple):
     accepts: Callable[[Any], bool]
     text: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             lambda value: self.accepts(value) or other.accepts(value),
             f"{self.text} or {other.text}",

@@ -72,7 +72,7 @@ class Screen(NamedTuple):
     quantized: Quantized
 
     @classmethod
-    def kept(cls, table: Table, workers: Workers) -> "Screen":
+    def kept(cls, table: Table, workers: Workers) -> Screen:
         quantizer, quantized = choose_quantizer(table), _blank(table.n_rows, table.n_features)
 
         def fill(start: int, stop: int) -> None:

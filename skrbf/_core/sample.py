@@ -45,7 +45,7 @@ class _Part(NamedTuple):
     inflations: Array  # (n_rows,)
     merge: Merge | None = None  # the one that made these rows
 
-    def merged(self, workers: Workers = SERIAL) -> "_Part":
+    def merged(self, workers: Workers = SERIAL) -> _Part:
         """Return the distinct rows with weight, in order of hash, with their mean targets."""
         block, merge = self.block, Merge.of(self.block, self.hashes)
         rows = Block.of(gather(block.X, merge.kept, workers), merge.weights)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from .block import Array, Block, Matrix, as_matrix, take
 from .chunks import row_chunks, slices
 from .nearest import screened
 from .threads import Workers
-
-T = TypeVar("T")
 
 _BLOCK_ROWS = 2**20  # bounds the temporary arrays of a pass
 
@@ -55,20 +53,20 @@ class Source:
         )
 
     @classmethod
-    def of(cls, block: Block) -> "Source":
+    def of(cls, block: Block) -> Source:
         source = cls(block.X, weights=block.weights, codes=block.codes, targets=block.targets)
         source._blocks = [block]
         return source
 
-    def replace(self, **changes: Any) -> "Source":
+    def replace(self, **changes: Any) -> Source:
         """Return the same rows with other weights, codes, targets or scale."""
         fields = {name: getattr(self, name) for name in ("weights", "codes", "targets", "scale")}
         return type(self)(self.X, **fields | changes)
 
-    def scaled(self, scale: float) -> "Source":
+    def scaled(self, scale: float) -> Source:
         return self if scale == self.scale else self.replace(scale=scale)
 
-    def weighted_by_class(self, factors: Array) -> "Source":
+    def weighted_by_class(self, factors: Array) -> Source:
         """Return the rows with their weights multiplied by their class's factor."""
         weights = self._by_class(factors)
         return self.replace(weights=weights if self.weights is None else weights * self.weights)
@@ -107,7 +105,7 @@ class Source:
         """Return ``function(block, *args)`` for each block."""
         return [function(block, *args) for block in self.blocks()]
 
-    def reduce(self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
+    def reduce[T](self, function: Callable[..., T], combine: Callable[..., Any], *args: Any) -> T:
         """Combine ``function(block, *args)`` over the blocks, holding few results at once."""
         return functools.reduce(combine, (function(block, *args) for block in self.blocks()))
 

@@ -10,15 +10,13 @@ import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import joblib
 from tqdm import tqdm
 
 from .._kernels.tiles import TILE_ROWS
 from .limits import thread_limit
-
-T = TypeVar("T")
 
 _INLINE_NS = 400e3  # less work than this is not worth waking a thread
 _MAX_ROUNDS = 4  # several chunks for each thread let a fast thread make up for a slow one
@@ -55,10 +53,10 @@ class Workers(NamedTuple):
         cores = min(cores, thread_limit() or cores)  # joblib's workers set such a limit too
         return max(cores + 1 + int(self.n_jobs or -1), 1)
 
-    def progress(self, steps: Iterable[T], label: str) -> Iterable[T]:
+    def progress[T](self, steps: Iterable[T], label: str) -> Iterable[T]:
         return tqdm(steps, label, leave=False) if self.verbose and label else steps
 
-    def run(
+    def run[T](
         self,
         task: Callable[[int, int], T],
         n_rows: int,
@@ -81,7 +79,7 @@ class Workers(NamedTuple):
             lambda start: task(start, min(start + size, n_rows)), range(0, n_rows, size), label
         )
 
-    def map(self, task: Callable[[Any], T], items: Any, label: str = "") -> list[T]:
+    def map[T](self, task: Callable[[Any], T], items: Any, label: str = "") -> list[T]:
         """Return ``task(item)`` for each item of a sequence, in order."""
         results: list[Any] = [None] * len(items)
         turns = iter(self.progress(range(len(items)), label))

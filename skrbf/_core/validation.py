@@ -98,7 +98,7 @@ def as_numeric(X: Any, owner: str | None = None) -> Matrix:
         if array.dtype.kind not in "fiub":
             _refuse_text(X)
             array = array.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         _refuse_text(X)
         raise
     return array

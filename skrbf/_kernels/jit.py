@@ -6,7 +6,7 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 import numba
 import numpy as np
@@ -35,8 +35,6 @@ LongBuffer = Annotated[NDArray[np.int64], types.int64[::1]]
 LongBuffer2D = Annotated[NDArray[np.int64], types.int64[:, ::1]]
 HashBuffer = Annotated[NDArray[np.uint64], types.uint64[::1]]
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
@@ -72,7 +70,7 @@ def _compile_with_cache(function: Any, signature: Any) -> Any:
     dispatcher.enable_caching()
     try:
         dispatcher.compile(signature)
-    except (EOFError, pickle.UnpicklingError):  # a file was cut short, as by a full disk
+    except EOFError, pickle.UnpicklingError:  # a file was cut short, as by a full disk
         dispatcher.recompile()  # empties the cache
         dispatcher.compile(signature)
     return dispatcher
@@ -91,7 +89,7 @@ def _compile(function: Any) -> Callable[..., Any]:
         if was_collecting:  # the compiler's many small objects set off full collections
             gc.disable()
         dispatcher = _compile_with_cache(function, signature)
-    except (OSError, RuntimeError):  # the cache is not writable: compile in each process
+    except OSError, RuntimeError:  # the cache is not writable: compile in each process
         dispatcher = numba.njit(signature, **_OPTIONS)(function)
     finally:
         if was_collecting:
@@ -100,7 +98,7 @@ def _compile(function: Any) -> Callable[..., Any]:
     return dispatcher
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Make `function` an entry point that Python calls, without the GIL."""
     compiled = functools.cache(lambda: _compile(function))
 

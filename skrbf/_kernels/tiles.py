@@ -112,7 +112,9 @@ def emit_product(builder: Any, a: Any, b: Any, running: Any) -> Any:
     if TARGET != "neon":  # LLVM turns this order into pmaddwd, and the other into Arm's smlal
         even, odd = emit_alternate(builder, multiply(a, b))
     else:
-        even, odd = map(multiply, emit_alternate(builder, a), emit_alternate(builder, b))
+        even, odd = map(
+            multiply, emit_alternate(builder, a), emit_alternate(builder, b), strict=True
+        )
     return builder.add(builder.add(even, odd), running)
 
 

@@ -32,7 +32,7 @@ class RawColumn(NamedTuple):
     is_categorical: bool = False  # by its dtype
     is_ordered: bool = False  # then `values` holds every declared level, in order
 
-    def factorized(self) -> "RawColumn":
+    def factorized(self) -> RawColumn:
         """Return the same cells in the form of a list and positions."""
         if self.positions is not None:
             return self
@@ -41,7 +41,7 @@ class RawColumn(NamedTuple):
         values = list(distinct) if distinct.dtype.kind in "mM" else distinct.tolist()
         return self._replace(values=values, positions=distinct.searchsorted(self.values))
 
-    def plain(self) -> "RawColumn":
+    def plain(self) -> RawColumn:
         """Forget a categorical dtype, and with it the declared levels that no row holds."""
         if not self.is_categorical:
             return self

@@ -72,7 +72,7 @@ class Schema(Record):
         if self.is_plain and (array := numeric_array(table, order)) is not None:
             return self._finite(np.asarray(array, np.float64, "C" if order == "C" else "K"))
         if (rows := few_rows(table)) is not None:
-            values = [list(map(Column.read_cell, self.columns, row)) for row in rows]
+            values = [list(map(Column.read_cell, self.columns, row, strict=True)) for row in rows]
             return self._finite(np.array(values, np.float64))
         cells = np.empty(table.shape, order=order)
         for index, (column, raw) in enumerate(zip(self.columns, raw_columns(table), strict=True)):

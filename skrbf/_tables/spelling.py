@@ -176,7 +176,7 @@ def _parse_day(text: str, notation: str) -> dt.datetime | None:
     is_day_first = bool(year_last) and notation == "day first"
     try:
         day = parser.parse(text, dayfirst=is_day_first, default=dt.datetime.min, ignoretz=True)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     # Where the order that it was given fails, dateutil quietly tries another.
     if year_last and (day.day if is_day_first else day.month) != int(year_last[1]):

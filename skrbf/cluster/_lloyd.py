@@ -111,11 +111,11 @@ class Lloyd:
         self._assign(None)
 
     @classmethod
-    def on(cls, block: Block, centers: Array, workers: Workers, on_sphere: bool = False) -> "Lloyd":
+    def on(cls, block: Block, centers: Array, workers: Workers, on_sphere: bool = False) -> Lloyd:
         """Start a run on distinct rows in a fixed order."""
         return cls(Source.of(block), centers, lambda: block, workers, on_sphere)
 
-    def restart(self, centers: Array) -> "Lloyd":
+    def restart(self, centers: Array) -> Lloyd:
         """Start another run on the same rows, from means that may lie off the sphere."""
         centers = directions(centers) if self.on_sphere else centers
         return Lloyd(self.source, centers, self.spare_rows, self.workers, self.on_sphere)
@@ -136,7 +136,7 @@ class Lloyd:
         centers[is_empty] = centers[is_empty.argmin()]  # if distinct rows run out
         centers[is_empty.nonzero()[0][: len(farthest)]] = dense(spare.X[farthest])
 
-    def run(self, max_iter: int, tol: float, label: str = "") -> "Lloyd":
+    def run(self, max_iter: int, tol: float, label: str = "") -> Lloyd:
         """Step until the churn is at most `tol`, or `max_iter` steps in all are done."""
         for _ in self.workers.progress(range(len(self.gains), max_iter), label):
             if self.gains and self._churn <= tol and self._cancellation <= _MAX_CANCELLATION:

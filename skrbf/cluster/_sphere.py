@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.block import Array, Block, Matrix, as_matrix, as_table
 from .._core.cost import pass_ns
-from .._core.source import Source, T, is_mapped
+from .._core.source import Source, is_mapped
 from .._core.threads import SERIAL, Workers
 from .._kernels.sphere import normalize_rows
 from ._records import Groups

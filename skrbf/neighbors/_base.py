@@ -1,6 +1,6 @@
 """What all neighbour estimators share: their search parameters, `kneighbors` and its graph."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import sklearn
@@ -19,8 +19,6 @@ from ._lookup import nearest_rows
 from ._metrics import Metric
 from ._model import SearchModel
 from ._searches import as_lists
-
-Model = TypeVar("Model", bound=SearchModel)
 
 SEARCH_PARAMETERS = """\
 algorithm : {"auto", "kd_tree", "ball_tree", "brute"}, default="auto"
@@ -68,12 +66,12 @@ def as_graph(lists: Lists, n_columns: int, mode: str) -> Any:
     """Return lists of rows as a CSR matrix or array, as scikit-learn is set to."""
     values = lists.distances if mode == "distance" else np.ones(len(lists.ids))
     # Older versions of scikit-learn lack the setting.
-    wants_array = sklearn.get_config().get("sparse_interface") == "sparray"
+    wants_array = sklearn.get_config()["sparse_interface"] == "sparray"
     container = sparse.csr_array if wants_array else sparse.csr_matrix
     return container((values, lists.ids, lists.starts), (len(lists.starts) - 1, n_columns))
 
 
-class NeighborsEstimator(MultiOutputMixin, Estimator[Model]):
+class NeighborsEstimator[Model: SearchModel](MultiOutputMixin, Estimator[Model]):
     """Base of the estimators that hold an index of their training rows."""
 
     _rules: ClassVar = {

@@ -198,7 +198,7 @@ class KNNClassifier(ClassifierMixin, SupervisedNeighbors[ClassifierModel]):
         class_weight = copy.copy(self.class_weight)
         if self.window:
             class_weight = _for_window(class_weight, classes, old is None)
-            present = list(map(_still_present, classes, declared, targets.y.T))
+            present = list(map(_still_present, classes, declared, targets.y.T, strict=True))
             targets, classes = _recoded(targets, classes, present), present
         model = ClassifierModel(
             inputs=inputs,
@@ -236,7 +236,7 @@ class KNNClassifier(ClassifierMixin, SupervisedNeighbors[ClassifierModel]):
         """
         model = self._fitted()
         codes = self._poll(model, X, [counter.winners for counter in model.counters])
-        labels = list(map(np.ndarray.take, model.classes, codes))
+        labels = list(map(np.ndarray.take, model.classes, codes, strict=True))
         return np.column_stack(labels) if model.outputs_2d else labels[0]
 
     @row_wise

@@ -1,6 +1,6 @@
 """What the classifier and the regressor share: weighted rows, streams, and the choice of k."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,8 +22,6 @@ from ._index import Index
 from ._inputs import check_queries
 from ._model import SupervisedModel
 from ._targets import Targets
-
-Model = TypeVar("Model", bound=SupervisedModel)
 
 FIRST_PARAMETERS = f"""\
 n_neighbors : int or "auto", default=5
@@ -62,7 +60,7 @@ n_neighbors_ : int
 _SCORE_ROUNDING = 1e-12  # scores this close tie, and the smaller k wins
 
 
-class SupervisedNeighbors(NeighborsEstimator[Model]):
+class SupervisedNeighbors[Model: SupervisedModel](NeighborsEstimator[Model]):
     """Base of the estimators whose neighbours vote."""
 
     _rules: ClassVar = NeighborsEstimator._rules | {

@@ -30,7 +30,8 @@ _RADIUS = rules.NON_NEGATIVE | rules.Rule(lambda value: np.array_equal(value, np
 def _split(values: Array, starts: Array) -> Array:
     """Return an object array that holds each list's values."""
     bounds = starts.tolist()
-    parts = map(values.__getitem__, map(slice, bounds, bounds[1:]))  # no Python step for each
+    spans = map(slice, bounds[:-1], bounds[1:], strict=True)
+    parts = map(values.__getitem__, spans)  # no Python step for each
     return np.fromiter(parts, object, len(starts) - 1)
 
 

@@ -108,7 +108,7 @@ class Sites(NamedTuple):
     ranks: Array  # (n_rows,) the number of directions in which the label really tells something
 
     @classmethod
-    def of(cls, shares: Array, logits: Array, variances: Array) -> "Sites":
+    def of(cls, shares: Array, logits: Array, variances: Array) -> Sites:
         """Return the sites for class `shares`, given what the other rows say about their logits.
 
         This is one Newton step on the log loss, from the moderated logits.
@@ -129,7 +129,7 @@ class Sites(NamedTuple):
         )
 
     @classmethod
-    def first(cls, shares: Array, log_priors: Array) -> "Sites":
+    def first(cls, shares: Array, log_priors: Array) -> Sites:
         return cls.of(shares, np.broadcast_to(log_priors, shares.shape), np.ones(len(shares)))
 
 

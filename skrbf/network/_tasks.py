@@ -109,7 +109,7 @@ class Regression(NamedTuple):
     def encode(self, block: Block) -> Array:
         return block.targets
 
-    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Regression", Block]:
+    def fitted_to(self, rows: Block, plan: Plan) -> tuple[Regression, Block]:
         middle = np.sort(rows.targets, axis=0)[len(rows.targets) // 2]
         targets = rows.targets - middle
         if not plan.is_plain_least_squares:
@@ -181,7 +181,7 @@ class Classification(NamedTuple):
     def encode(self, block: Block) -> Array:
         return (block.codes[:, None] == np.arange(len(self.class_totals))).astype(float)
 
-    def fitted_to(self, rows: Block, plan: Plan) -> tuple["Classification", Block]:
+    def fitted_to(self, rows: Block, plan: Plan) -> tuple[Classification, Block]:
         # Classes go by first appearance, so that their names cannot affect the rounding.
         codes = np.lexsort([self.class_totals, (rows.targets > 0).argmax(axis=0)])
         codes = codes[self.class_totals[codes] > 0]

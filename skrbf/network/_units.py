@@ -153,7 +153,7 @@ class Units(Record):
         values = self.radial(rows, workers)
         return softmax(values) if self.normalize else values
 
-    def take(self, units: Array | slice) -> "Units":
+    def take(self, units: Array | slice) -> Units:
         return self.replace(centers=self.centers[units], widths=self.widths[units])
 
     def check(self) -> None:

@@ -93,7 +93,7 @@ class _Columns:
         """Tell whether undoing the pipeline's steps gives these columns back."""
         try:
             restored = self._restored(chain, prepared)
-        except (AttributeError, ValueError):  # a step has no inverse, or it fails on these rows
+        except AttributeError, ValueError:  # a step has no inverse, or it fails on these rows
             return False
         tolerance = 1e-3 * np.nanstd(self.cells, axis=0)
         return np.allclose(restored, self.cells, atol=tolerance, equal_nan=True)

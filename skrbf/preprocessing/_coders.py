@@ -30,11 +30,11 @@ def from_format_1(state: State) -> State:
     if "_encoders" not in state:
         return state
     kinds, coders = tuple(state.pop("kinds_")), state.pop("_encoders")
-    readings = tuple(map(_reading, state.pop("_names"), kinds, coders))
+    readings = tuple(map(_reading, state.pop("_names"), kinds, coders, strict=True))
     encoding = Encoding(
         columns=Columns.from_state(pop_format_1_columns(state, "MixedEncoder")),
         schema=Schema(columns=readings),
-        scales=np.array(list(map(_scale, readings, coders))),
+        scales=np.array(list(map(_scale, readings, coders, strict=True))),
         n_paired=np.zeros(len(coders), np.int64),
         has_indicator=np.array([coder.suffixes[-1] == "__missing" for coder in coders], np.int64),
         kinds=kinds,

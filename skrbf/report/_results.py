@@ -28,7 +28,7 @@ def _table(title: str, rows: list[Row]) -> str:
             columns.append(["published", *("" if p is None else f"{p:{style}}" for p in published)])
     widths = [max(map(len, column)) for column in columns]
     lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:], strict=True)]).rstrip()
         for name, *cells in zip(*columns, strict=True)
     ]
     return "\n".join([title, *lines])

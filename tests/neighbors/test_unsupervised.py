@@ -4,8 +4,6 @@ import warnings
 import numpy as np
 import pytest
 import sklearn
-from imblearn.over_sampling import SMOTE
-from imblearn.under_sampling import EditedNearestNeighbours
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 from sklearn import neighbors
@@ -121,7 +119,6 @@ def test_jaccard_on_booleans_does_not_warn():
     assert not distances.any()
 
 
-@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="an older scikit-learn")
 @pytest.mark.parametrize(
     ("interface", "kind"), [("sparray", sparse.csr_array), ("spmatrix", sparse.csr_matrix)]
 )
@@ -142,13 +139,14 @@ def test_pickling(model):
 @pytest.mark.parametrize(
     "sampler",
     [
-        lambda k: SMOTE(k_neighbors=k, random_state=0),
-        lambda k: EditedNearestNeighbours(n_neighbors=k),
+        lambda imblearn, k: imblearn.over_sampling.SMOTE(k_neighbors=k, random_state=0),
+        lambda imblearn, k: imblearn.under_sampling.EditedNearestNeighbours(n_neighbors=k),
     ],
 )
 def test_inside_imbalanced_learn(sampler):
+    imblearn = pytest.importorskip("imblearn")  # .ci/run adds it to the oldest scikit-learn
     y = X[:, 0] + RNG.normal(size=200) > 1
-    ours, theirs = sampler(NearestNeighbors(n_neighbors=6)), sampler(5)
+    ours, theirs = sampler(imblearn, NearestNeighbors(n_neighbors=6)), sampler(imblearn, 5)
     assert_equal(ours.fit_resample(X, y), theirs.fit_resample(X, y))
 
 
