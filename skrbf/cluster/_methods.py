@@ -41,6 +41,7 @@ _LEAVES_PER_CLUSTER = 8  # with 2, small clusters get none, and the inertia is u
 _MIN_REFINED_LEAVES = 64  # refinement mends a coarse cut: 256 gave no lower inertia on 42 tables
 _LEAVES_PER_MOVED_CLUSTER = 2  # moves of single rows make up for a coarser hierarchy
 _LEAF_ITEMS_PER_CLUSTER = 2**9  # with many clusters; narrow leaves are cheap
+_SEED_STEPS = 3  # before refinement, which would undo the work of any more
 # With tol="auto", sweeps over narrow rows go on longer: they are cheap, and gain more slowly.
 _SWEEP_TOL_PER_COLUMN = 1e-5
 _SWEEP_TOLS = 4e-4, 2e-3
@@ -145,7 +146,7 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     seeds = _seeds(cut_hierarchy(merges, leaves, n_clusters)[0].means, settings, n_clusters)
     run, tol = Lloyd.on(block, seeds, workers, settings.on_sphere), settings.lloyd_tol
     if settings.refine:
-        run.run(1, tol)  # refinement would undo the work of more steps
+        run.run(min(_SEED_STEPS, settings.max_iter), tol)
         run = refine(block, run, settings.max_iter, workers)
         run = transfer_rows(block, run, settings.max_iter, tol, workers)
     result = run.run(settings.max_iter, tol, "Iterating").clustering(

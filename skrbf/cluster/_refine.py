@@ -20,8 +20,10 @@ from ._records import Groups
 
 _TRIAL_STEPS = 4  # after the splits, and after the merges; more changed few verdicts
 _MAX_ROUNDS = 6  # one round leaves up to 2% of the inertia with dozens of clusters
+_MAX_FAILURES = 3  # stopping at the first can leave the result worse than no refinement
+_NARROWING = 0.6  # after a round that fails, fewer clusters are split
 _NUDGE = 0.05  # a twin starts this far towards its row, so that it takes about half the cluster
-_NOTABLE_GAIN = 1e-4  # of the inertia; less is not worth another round
+_NOTABLE_GAIN = 1e-4  # of the inertia; a round that gains less has failed
 _SURE_GAIN = 1e-9  # more than rounding
 _SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
 _MAX_TRANSFER_WORK = 2**16  # rows times clusters times columns, for each row moved
@@ -52,13 +54,13 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
     n_rounds = max(
         min(int(math.log2(block.table.n_rows / 128)), n_clusters // 4 - 2, _MAX_ROUNDS), 1
     )
-    n_splits = math.ceil(2 * math.sqrt(n_clusters))
+    breadth, n_failures = min(2 * math.sqrt(n_clusters), n_clusters), 0
     labels, costs = run.row_costs()
     for _ in workers.progress(range(n_rounds), "Refining"):
         cluster_costs = np.bincount(labels, costs, n_clusters)
-        if 2 * cluster_costs.max() <= _ward(run.groups(), workers)[0, 2] ** 2:
+        if not n_failures and 2 * cluster_costs.max() <= _ward(run.groups(), workers)[0, 2] ** 2:
             break  # no split can save what the cheapest merge would cost
-        chosen = (-cluster_costs).argsort(kind="stable")[:n_splits]
+        chosen = (-cluster_costs).argsort(kind="stable")[: math.ceil(breadth)]
         twins = _split(block, run, labels, costs, chosen[cluster_costs[chosen] > 0])
         grown = run.restart(np.concatenate([run.centers, twins])).run(_TRIAL_STEPS, 0.0)
         groups = grown.used_groups()
@@ -69,7 +71,9 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
         if len(centers) == n_clusters and after < before * (1 - _SURE_GAIN):
             run, labels, costs = trial, trial_labels, trial_costs
         if after >= before * (1 - _NOTABLE_GAIN):
-            break
+            breadth, n_failures = _NARROWING * breadth, n_failures + 1
+            if n_failures == _MAX_FAILURES:
+                break
     return run
 
 

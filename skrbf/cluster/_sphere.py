@@ -35,7 +35,7 @@ def unit_rows(block: Block, workers: Workers) -> Block:
     return block._replace(X=rows, table=as_table(rows), weights=weights)
 
 
-def _on_unit_rows(function: Callable[..., T], block: Block, *args: Any) -> T:
+def _on_unit_rows[T](function: Callable[..., T], block: Block, *args: Any) -> T:
     return function(unit_rows(block, SERIAL), *args)
 
 

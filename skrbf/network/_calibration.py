@@ -92,18 +92,23 @@ class Spread(Record):
     Beyond the reach of the training rows it rises to that of the targets themselves.
     """
 
-    learned: SpreadTerm  # in the network's space, since the spread tends to follow the mean
-    even: SpreadTerm  # with all columns alike, for those that change the spread alone
+    # The first is in the network's space, since the spread tends to follow the mean. In the second
+    # all columns count alike, for those that change the spread alone.
+    terms: tuple[SpreadTerm, ...]
     intercept: Array = floats("n_outputs")
     far: Array = floats("n_outputs")
     reach: float  # the largest `_remoteness` of a training row
 
     def __call__(self, points: Matrix) -> Array:
         """Return (n_rows, n_outputs)."""
-        near = np.exp(self.learned(points) + self.even(points) + self.intercept)
+        near = np.exp(sum(term(points) for term in self.terms) + self.intercept)
         # From 0 at the reach to 1 at twice the distance.
-        excess = _remoteness(self.learned.units, points) / self.reach - 1
+        excess = _remoteness(self.terms[0].units, points) / self.reach - 1
         return np.maximum(near, excess.clip(0, 3)[:, None] / 3 * self.far)
+
+    def check(self) -> None:
+        if {len(term.coef) for term in self.terms} != {len(self.far)}:
+            raise ValueError("the spread has other outputs")
 
 
 def _remoteness(units: Units, points: Matrix) -> Array:
@@ -168,8 +173,7 @@ def fit_spread(scored: Block, caps: Array, errors: Array, scale: Array) -> Sprea
     weights = np.tile(scored.weights, n_draws)
     edge = np.quantile(ratios, level, axis=0, weights=weights, method="inverted_cdf")
     return Spread(
-        learned=learned.replace(coef=learned.coef * powers[:, None]),
-        even=even.replace(coef=even.coef * powers[:, None]),
+        terms=tuple(term.replace(coef=term.coef * powers[:, None]) for term in (learned, even)),
         intercept=np.log(edge / ndtri((1 + _COVERAGE) / 2) + 1e-30) + np.log(scale),
         far=scale,
         reach=float(_remoteness(learned.units, points).max()) or 1.0,
