@@ -21,10 +21,12 @@ WORDING = "a message's wording", "Regex pattern did not match"
 EXPECTED_FAILURES = {
     "test_auto_algorithm": PRIVATE_NAME,
     "test_kmeans_init_auto_with_initial_centroids": PRIVATE_NAME,
+    "test_kmeans_tol_scaled_by_mean_feature_variance": PRIVATE_NAME,
     "test_n_init_auto": PRIVATE_NAME,
     "test_neighbors_minkowski_semimetric_algo_warn": PRIVATE_NAME,
     "test_sample_weight_init": PRIVATE_NAME,
     "test_sample_weight_zero": PRIVATE_NAME,
+    "test_kmeans_blas_limited_in_openmp_loop": ("it spies on a private function", "assert []"),
     "test_kmeans_warns_less_centers_than_unique_points": WORDING,
     "test_kneighbors_regressor_sparse": WORDING,
     "test_nearest_neighbors_validate_params": WORDING,
