@@ -65,6 +65,8 @@ def warm_up():
         skrbf.NearestNeighbors().fit(rows).radius_neighbors(rows, 0.1)
         skrbf.HierKMeans().fit(rows)
         skrbf.HierKMeans(metric="cosine").fit(rows)
+    repeats = X.round().repeat(20, axis=1)
+    skrbf.KNNTransformer().fit_transform(repeats)
     wide = csr_array(X[:500].repeat(400, axis=1))
     skrbf.HierKMeans().fit(wide).partial_fit(wide[:50]).predict(wide)
     skrbf.NearestNeighbors(metric="cosine").fit(wide).radius_neighbors(wide, 0.1)

@@ -12,7 +12,7 @@ from .._core.chunks import KEPT_ITEMS, row_chunks, rows_within
 from .._core.nearest import nearest_labels
 from .._core.threads import Workers
 from ..cluster import find_centers
-from ._examples import SCORED_ROWS
+from ._examples import count_scored
 from ._plan import Plan
 from ._space import Space
 from ._units import Radial, typical_distance
@@ -84,13 +84,13 @@ def _embed(points: Array, space: Space) -> Array:
 
 def _groups(rows: Block, n_units: int, plan: Plan) -> list[Array]:
     """Return the rows to cluster together."""
-    n_rows = len(rows.weights)
+    n_rows, n_scored = len(rows.weights), count_scored(len(rows.weights))
     groups = _class_members(rows) if plan.per_class else []
     if not groups or (plan.clusterer is None and len(groups) > n_units):
         groups = [np.arange(n_rows)]
-    elif n_rows >= max(n_units, SCORED_ROWS) + SCORED_ROWS:
+    elif n_rows >= max(n_units, n_scored) + n_scored:
         # Centres that have seen a row's label would flatter its held-out output.
-        unscored = [group[group < n_rows - SCORED_ROWS] for group in groups]
+        unscored = [group[group < n_rows - n_scored] for group in groups]
         groups = [a if 2 * len(a) > len(b) else b for a, b in zip(unscored, groups, strict=True)]
     share = max(_CLUSTERED_ROWS, 2 * n_units) / n_rows
     return [group[: int(share * len(group)) + _MIN_LEAVES] for group in groups]

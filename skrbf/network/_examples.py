@@ -16,7 +16,8 @@ from .._core.near_duplicates import N_NEIGHBORS, count_near_duplicates, first_of
 from .._core.threads import Workers
 from ._units import Radial
 
-SCORED_ROWS = 2048  # enough to calibrate a few numbers
+_MIN_SCORED_ROWS = 2048  # enough to calibrate a few numbers,
+_MAX_SCORED_ROWS = 8192  # unless mistakes are rare, as they become with many rows
 
 _GROUP_ROWS = 256  # near duplicates are looked for within groups of about this size
 _PROBED_ROWS = 128
@@ -100,7 +101,7 @@ def merge_readings(rows: Block, first: Array) -> Block:
 def is_table_of_counts(rows: Block) -> bool:
     """Tell whether all the distinct rows, with their counts, are few and will recur."""
     n_rows, total = len(rows.weights), rows.weights.sum()
-    if n_rows > SCORED_ROWS or total < _MIN_COUNT * n_rows:
+    if n_rows > _MIN_SCORED_ROWS or total < _MIN_COUNT * n_rows:
         return False
     chances = np.ones(n_rows)
     for column in range(rows.X.shape[1]):
@@ -128,17 +129,22 @@ def split_counts(rows: Block, deviations: Array) -> Examples:
     return Examples(rows=both, n_distinct=len(recurs), scored_weights=both.weights)
 
 
+def count_scored(n_rows: int) -> int:
+    return min(max(n_rows // 4, _MIN_SCORED_ROWS), _MAX_SCORED_ROWS, n_rows)
+
+
 def arrange(rows: Block, chances: Array) -> Examples:
     """Scale the weights, and move the rows to score, drawn by `chances`, to the end."""
     # A few heavy rows must not silence the others, but a heavy class may.
     typical = rows.weights.clip(max=np.quantile(rows.weights, 0.9, method="lower")).mean()
     rows, n_rows = rows._replace(weights=(rows.weights / typical).clip(1e-100)), len(chances)
-    if n_rows <= SCORED_ROWS:
+    n_scored = count_scored(n_rows)
+    if n_scored == n_rows:
         return Examples(rows=rows, n_distinct=n_rows, scored_weights=rows.weights)
     times = waiting_times(n_rows, seed=1) / chances
-    deadline = np.partition(times, SCORED_ROWS)[SCORED_ROWS]
+    deadline = np.partition(times, n_scored)[n_scored]
     order = np.argsort(times < deadline, kind="stable")
-    scored = order[-SCORED_ROWS:]
+    scored = order[-n_scored:]
     weights = rows.weights[scored] / -np.expm1(-deadline * chances[scored])
     return Examples(
         rows=rows.take(order), n_distinct=n_rows, scored_weights=weights / weights.mean()

@@ -25,6 +25,8 @@ from ._units import Radial, embed
 
 _BATCH_ROWS = 256
 _BATCHES = 2  # in a step
+_UNUSUAL_ROWS = 16  # in a batch, at least
+_THINNING = 2
 _STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
 _PLAIN_ROWS = 4000
 _ROUND_STEPS = 10  # neighbours are found for this many steps at once
@@ -42,10 +44,29 @@ class Learned(NamedTuple):
 
 
 def _draw(chances: Array, size: int, seed: int) -> Array:
-    return np.sort(np.argpartition(waiting_times(len(chances), seed) / chances, size - 1)[:size])
+    """Return rows in the order drawn, so that the first few are a smaller draw."""
+    times = waiting_times(len(chances), seed) / chances
+    drawn = np.argpartition(times, size - 1)[:size]
+    return drawn[times[drawn].argsort()]
 
 
-def _batches(geometry: Geometry, vector: Array, chances: Array, steps: range) -> list[list[Array]]:
+def _neighbors(distances: Array, pool: Array, targets: Array) -> Array:
+    """Return a batch of the nearest rows in a pool, which is thinned until their targets vary.
+
+    Deep inside a class, neighbours would only say that wider units are better.
+    """
+    size = len(pool)
+    while True:
+        batch = np.sort(pool[np.argpartition(distances[:size], _BATCH_ROWS - 1)[:_BATCH_ROWS]])
+        is_unusual = (targets[batch] != np.median(targets[batch], axis=0)).any(axis=1)
+        size //= _THINNING
+        if is_unusual.sum() >= _UNUSUAL_ROWS or size < _BATCH_ROWS:
+            return batch
+
+
+def _batches(
+    geometry: Geometry, vector: Array, targets: Array, chances: Array, steps: range
+) -> list[list[Array]]:
     """Return each step's batches: the rows nearest to random anchors."""
     n_rows = len(chances)
     if n_rows <= _BATCH_ROWS:
@@ -53,10 +74,10 @@ def _batches(geometry: Geometry, vector: Array, chances: Array, steps: range) ->
     # Among neighbours too, rare classes get more than their share.
     size = n_rows if chances.min() == chances.max() else max(n_rows // 2, _BATCH_ROWS)
     pool = _draw(chances, size, seed=steps.start + 1000)
-    anchors = _draw(chances, _BATCHES * len(steps), seed=steps.start + 2000)
-    distances = geometry.distances(vector, pool, anchors).T.copy()
-    nearest = np.sort(np.argpartition(distances, _BATCH_ROWS - 1)[:, :_BATCH_ROWS])
-    return [list(pool[nearest[at :: len(steps)]]) for at in range(len(steps))]
+    anchors = np.sort(_draw(chances, _BATCHES * len(steps), seed=steps.start + 2000))
+    distances = geometry.distances(vector, pool, anchors).T
+    batches = [_neighbors(each, pool, targets) for each in distances]
+    return [batches[at :: len(steps)] for at in range(len(steps))]
 
 
 def _principal_axes(points: Array) -> Array:
@@ -123,7 +144,7 @@ def _climb(
         by_shape = geometry.slopes(shape, batch, points, distances, slopes.by_exponent)
         return np.concatenate([by_shape, slopes.by_own]), slopes
 
-    (watched,) = _batches(geometry, geometry.start, chances, range(-1, 0))
+    (watched,) = _batches(geometry, geometry.start, rows.targets, chances, range(-1, 0))
 
     def watched_loss(vector: Array) -> float:
         shape, own = np.split(vector, [n_shape])
@@ -138,7 +159,7 @@ def _climb(
     for first in workers.progress(range(0, n_steps, _ROUND_STEPS), "Learning"):
         steps = range(first, min(first + _ROUND_STEPS, n_steps))
         for step, batches in zip(
-            steps, _batches(geometry, vector[:n_shape], chances, steps), strict=True
+            steps, _batches(geometry, vector[:n_shape], rows.targets, chances, steps), strict=True
         ):
             slope = np.zeros(len(vector))
             slope[:n_shape] = prior_share * geometry.prior_slopes(vector[:n_shape])
