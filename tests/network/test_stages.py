@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import approx_fprime
 from scipy.special import expit
+from sklearn.datasets import make_blobs
 
 from skrbf import RBFNetClassifier, RBFNetRegressor
 from skrbf._core.block import Block
@@ -207,6 +208,12 @@ def test_more_rows_keep_helping():
         atol=1e-7,
     )
     assert RBFNetClassifier(max_centers=100).fit(X[:4000], y[:4000] > 0).n_centers_ == 100
+
+
+def test_units_do_not_widen_as_rows_fill_separate_classes():
+    X, blobs = make_blobs(24_000, 11, centers=12, cluster_std=2.6, random_state=0)
+    few, many = (RBFNetClassifier().fit(X[:n], blobs[:n] % 3) for n in (2000, 24_000))
+    assert many.widths_[0] < 1.6 * few.widths_[0]
 
 
 def test_calibration_recovers_a_factor_and_a_bias():
