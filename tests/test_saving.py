@@ -61,6 +61,8 @@ def assert_alike(actual, expected, name):
     if isinstance(expected, list | tuple):
         for pair in zip(actual, expected, strict=True):
             assert_alike(*pair, name)
+    elif sparse.issparse(expected):
+        assert_alike(actual.toarray(), expected.toarray(), name)
     elif np.asarray(expected).dtype.kind == "f":
         assert_allclose(actual, expected, rtol=1e-11, err_msg=name)
     else:

@@ -35,7 +35,7 @@ class Regions(Record):
     offsets: Array = floats("n_regions")
     reaches: Array = floats("n_regions")  # the margin at which its share ends
     members: Array = integers("n_members")  # the centre of each unit, region after region
-    starts: Array = integers("n_starts")  # where each region's units begin, and their end
+    starts: Array = integers("n_bounds")  # where each region's units begin, and their end
 
     @functools.cached_property
     def _project(self) -> Pairwise:

@@ -1,5 +1,7 @@
 """Each stage of a fit, against finite differences or a slow way to the same result."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -193,7 +195,8 @@ def test_regions_cover_any_rows_with_few_units(kind):
     model = RBFNetRegressor().fit(X[:4000], y[:4000])
     assert 3000 < model.n_centers_ <= 5 * 4000
     assert model.score(X[4000:], y[4000:]) > 0.9
-    assert_array_equal(model.predict(X[-300:])[-3:], [model.predict([x])[0] for x in X[-3:]])
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.predict(X[-300:])[-3:], [loaded.predict([x])[0] for x in X[-3:]])
 
 
 def test_more_rows_keep_helping():

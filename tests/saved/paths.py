@@ -32,6 +32,7 @@ METHODS = ("predict", "predict_proba", "decision_function", "predict_outputs", "
 IRIS = load_iris()
 X, y, Q = IRIS.data[::4], IRIS.target[::4], IRIS.data[1::30]
 SPECIES = IRIS.target_names[y]
+LINE = np.arange(3100)[:, None] / 256
 
 
 def named(rows):
@@ -98,6 +99,10 @@ def cases():
         "knn, graph": fitted(NearestNeighbors()),
         "kmeans, cosine": fitted(HierKMeans(3, metric="cosine")),
         "classifier, table": fitted(RBFNetClassifier(), mixed),
+        "regressor, regions": (
+            RBFNetRegressor(stream_memory=0).fit(LINE, LINE[:, 0] % 1),
+            Q[:, :1],
+        ),
         "pipeline": fitted(make_pipeline(MixedEncoder(), RBFNetClassifier()), mixed),
     }
 
