@@ -52,6 +52,7 @@ def calibrated(model, X, y):
 def fit_folds(make, X, y, splitter):
     """Return a job that fits each fold, giving each model with its two sets of rows."""
     folds = list(splitter.split(X, y))
+    make()  # starts a search's workers before the clock
     return lambda: [(make().fit(X[train], y[train]), train, test) for train, test in folds]
 
 
@@ -67,7 +68,6 @@ def tabular(name, contender):
             losses.append(log_loss(y[test], model.predict_proba(X[test]), labels=model.classes_))
         return [100 * accuracy, np.mean(losses)]
 
-    classifier(contender, X.shape[1])  # starts a search's workers
     return fit_folds(lambda: classifier(contender, X.shape[1]), X, y, StratifiedKFold(3)), judge
 
 
