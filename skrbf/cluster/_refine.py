@@ -19,7 +19,7 @@ from ._lloyd import Lloyd
 from ._records import Groups
 
 _TRIAL_STEPS = 4  # after the splits, and after the merges; more changed few verdicts
-_MAX_ROUNDS = 6  # one round leaves up to 2% of the inertia with dozens of clusters
+_MAX_ROUNDS = 6  # one round splits only a few of dozens of clusters
 _MAX_FAILURES = 3  # stopping at the first can leave the result worse than no refinement
 _NARROWING = 0.6  # after a round that fails, fewer clusters are split
 _NUDGE = 0.05  # a twin starts this far towards its row, so that it takes about half the cluster

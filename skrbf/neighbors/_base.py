@@ -65,7 +65,6 @@ _DISTANCE_METRIC = rules.instance(DistanceMetric, "a DistanceMetric")
 def as_graph(lists: Lists, n_columns: int, mode: str) -> Any:
     """Return lists of rows as a CSR matrix or array, as scikit-learn is set to."""
     values = lists.distances if mode == "distance" else np.ones(len(lists.ids))
-    # Older versions of scikit-learn lack the setting.
     wants_array = sklearn.get_config()["sparse_interface"] == "sparray"
     container = sparse.csr_array if wants_array else sparse.csr_matrix
     return container((values, lists.ids, lists.starts), (len(lists.starts) - 1, n_columns))

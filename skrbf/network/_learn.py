@@ -26,7 +26,6 @@ from ._units import Radial, embed
 _BATCH_ROWS = 256
 _BATCHES = 2  # in a step
 _UNUSUAL_ROWS = 16  # in a batch, at least
-_THINNING = 2
 _STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
 _PLAIN_ROWS = 4000
 _ROUND_STEPS = 10  # neighbours are found for this many steps at once
@@ -51,7 +50,7 @@ def _draw(chances: Array, size: int, seed: int) -> Array:
 
 
 def _neighbors(distances: Array, pool: Array, targets: Array) -> Array:
-    """Return a batch of the nearest rows in a pool, which is thinned until their targets vary.
+    """Return a batch of the nearest rows in a pool, which is halved until their targets vary.
 
     Deep inside a class, neighbours would only say that wider units are better.
     """
@@ -59,7 +58,7 @@ def _neighbors(distances: Array, pool: Array, targets: Array) -> Array:
     while True:
         batch = np.sort(pool[np.argpartition(distances[:size], _BATCH_ROWS - 1)[:_BATCH_ROWS]])
         is_unusual = (targets[batch] != np.median(targets[batch], axis=0)).any(axis=1)
-        size //= _THINNING
+        size //= 2
         if is_unusual.sum() >= _UNUSUAL_ROWS or size < _BATCH_ROWS:
             return batch
 
