@@ -21,6 +21,7 @@ from .limits import thread_limit
 _INLINE_NS = 400e3  # less work than this is not worth waking a thread
 _MAX_ROUNDS = 4  # several chunks for each thread let a fast thread make up for a slow one
 _WORK_PER_ROUND_NS = 2e6  # but each chunk costs a few Python calls
+_WORK_PER_SETUP = 10
 _CHUNK_NS = 100e6  # Ctrl-C waits for the running chunk
 _ALIGNMENT = 32  # chunks hold whole tiles and panels
 
@@ -62,17 +63,20 @@ class Workers(NamedTuple):
         n_rows: int,
         row_ns: float,
         *,
+        chunk_ns: float = 0.0,
         max_chunk: int = 2**62,
         label: str = "",
     ) -> list[T]:
         """Return ``task(start, stop)`` for each chunk, given the rough cost of a row.
 
+        `chunk_ns` is what a chunk costs beside its rows, if that is more than a few calls.
         Chunk boundaries depend on the thread count, so a task must not round across rows.
         """
         if n_rows * row_ns < _INLINE_NS and n_rows <= max_chunk:
             return [task(0, n_rows)]
         n_threads = self.n_threads
-        n_chunks = n_threads * min(max(n_rows * row_ns // _WORK_PER_ROUND_NS, 1), _MAX_ROUNDS)
+        round_ns = max(_WORK_PER_ROUND_NS, _WORK_PER_SETUP * n_threads * chunk_ns)
+        n_chunks = n_threads * min(max(n_rows * row_ns // round_ns, 1), _MAX_ROUNDS)
         size = int(min(n_rows / n_chunks + _ALIGNMENT, _CHUNK_NS / row_ns, max_chunk))
         size = size - size % _ALIGNMENT or max(min(TILE_ROWS, max_chunk), 1)
         return self._replace(n_jobs=n_threads).map(  # finding the limits takes a while

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core.block import Array, Block, dense
-from .._core.chunks import TEMPORARY_ITEMS, rows_within
+from .._core.chunks import TEMPORARY_ITEMS, rows_within, slices
 from .._core.draws import waiting_times
 from .._core.linalg import map_with_blas
 from .._core.threads import Workers
@@ -29,6 +29,7 @@ _UNUSUAL_ROWS = 16  # in a batch, at least
 _STEPS = 40  # up to `_PLAIN_ROWS`. More rows can afford more steps, up to three times as many
 _PLAIN_ROWS = 4000
 _ROUND_STEPS = 10  # neighbours are found for this many steps at once
+_MEASURED_ROWS = 2048  # in that search, at a time: they stay in the cache
 _LEARNING_RATE = 0.2
 _COOLING = 0.4  # the share of the steps over which that falls to 0
 _MOMENTUM, _MEMORY = 0.7, 0.95  # Adam's two decays, short because the steps are few
@@ -64,7 +65,12 @@ def _neighbors(distances: Array, pool: Array, targets: Array) -> Array:
 
 
 def _batches(
-    geometry: Geometry, vector: Array, targets: Array, chances: Array, steps: range
+    geometry: Geometry,
+    vector: Array,
+    targets: Array,
+    chances: Array,
+    steps: range,
+    workers: Workers,
 ) -> list[list[Array]]:
     """Return each step's batches: the rows nearest to random anchors."""
     n_rows = len(chances)
@@ -74,8 +80,16 @@ def _batches(
     size = n_rows if chances.min() == chances.max() else max(n_rows // 2, _BATCH_ROWS)
     pool = _draw(chances, size, seed=steps.start + 1000)
     anchors = np.sort(_draw(chances, _BATCHES * len(steps), seed=steps.start + 2000))
-    distances = geometry.distances(vector, pool, anchors).T
-    batches = [_neighbors(each, pool, targets) for each in distances]
+    to_anchors, distances = (
+        Radial(*geometry.points(vector, anchors)),
+        np.empty((len(anchors), size)),
+    )
+
+    def measure(part: slice) -> None:
+        distances[:, part] = to_anchors(geometry.points(vector, pool[part])[0]).T
+
+    map_with_blas(workers, measure, slices(size, _MEASURED_ROWS))
+    batches = workers.map(lambda each: _neighbors(each, pool, targets), distances)
     return [batches[at :: len(steps)] for at in range(len(steps))]
 
 
@@ -143,7 +157,7 @@ def _climb(
         by_shape = geometry.slopes(shape, batch, points, distances, slopes.by_exponent)
         return np.concatenate([by_shape, slopes.by_own]), slopes
 
-    (watched,) = _batches(geometry, geometry.start, rows.targets, chances, range(-1, 0))
+    (watched,) = _batches(geometry, geometry.start, rows.targets, chances, range(-1, 0), workers)
 
     def watched_loss(vector: Array) -> float:
         shape, own = np.split(vector, [n_shape])
@@ -158,7 +172,9 @@ def _climb(
     for first in workers.progress(range(0, n_steps, _ROUND_STEPS), "Learning"):
         steps = range(first, min(first + _ROUND_STEPS, n_steps))
         for step, batches in zip(
-            steps, _batches(geometry, vector[:n_shape], rows.targets, chances, steps), strict=True
+            steps,
+            _batches(geometry, vector[:n_shape], rows.targets, chances, steps, workers),
+            strict=True,
         ):
             slope = np.zeros(len(vector))
             slope[:n_shape] = prior_share * geometry.prior_slopes(vector[:n_shape])

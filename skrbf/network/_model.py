@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.block import Array, Block, Matrix, as_matrix, dense, stack
 from .._core.chunks import TEMPORARY_ITEMS, rows_within
-from .._core.cost import EXP_NS, SCATTERED_NS, tile_ns
+from .._core.cost import EXP_NS, ITEM_NS, SCATTERED_NS, tile_ns
 from .._core.inputs import pop_format_1_inputs
 from .._core.record import Record, State, floats, integers
 from .._core.threads import Workers
@@ -82,6 +82,7 @@ class NetworkModel(Record):
             lambda start, stop: function(self.space(cells[start:stop])),
             cells.shape[0],
             tile_ns(n_units, min(width, WIDE)) + EXP_NS * n_units + 5 * SCATTERED_NS * width,
+            chunk_ns=ITEM_NS * width * self.layer.n_units,  # each reads all the units
             max_chunk=rows_within(
                 TEMPORARY_ITEMS // 4, max(min(width, WIDE), len(self.layer.spans))
             ),

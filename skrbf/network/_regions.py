@@ -10,13 +10,16 @@ coordinate.
 """
 
 import functools
+import itertools
 
 import numpy as np
 
 from .._core.block import Array, as_table
-from .._core.chunks import row_chunks
+from .._core.chunks import CACHE_ITEMS, row_chunks, slices
+from .._core.linalg import map_with_blas
 from .._core.pairwise import Pairwise
 from .._core.record import Record, floats, integers
+from .._core.threads import Workers
 from .._kernels.pairwise import PRODUCT
 from ._units import embed
 
@@ -25,6 +28,7 @@ _CELL_SHARE = 0.6  # of a region, at most
 _BLEND_SHARE = 0.5  # of the largest margin in a region; farther out, its rows lie all on one side
 _CLUSTERED_ROWS = 256  # for each cell
 _EXTRA_ROUNDS = 6
+_CELLS_PER_PASS = 8  # over all the rows, whose reading would otherwise take most of the time
 
 
 class Regions(Record):
@@ -57,8 +61,22 @@ class Regions(Record):
 
 
 def _scores(points: Array, centers: Array) -> Array:
-    """Return the squared distances, less each point's squared norm."""
-    return (centers * centers).sum(axis=1) - points @ (2 * centers.T)
+    """Return (n_centers, n_points) the squared distances, less each point's squared norm."""
+    scores = (-2 * centers) @ points.T
+    scores += (centers * centers).sum(axis=1, keepdims=True)
+    return scores
+
+
+def _nearest_cells(points: Array, centers: Array, workers: Workers) -> tuple[Array, Array]:
+    """Return each point's cell, and its score there."""
+
+    def search(rows: slice) -> tuple[Array, Array]:
+        scores = _scores(points[rows], centers)
+        return scores.argmin(axis=0), scores.min(axis=0)
+
+    chunks = row_chunks(len(points), len(centers) + points.shape[1], CACHE_ITEMS // 2)
+    labels, scores = zip(*map_with_blas(workers, search, chunks), strict=True)
+    return np.concatenate(labels), np.concatenate(scores)
 
 
 def _halves(points: Array) -> list[Array]:
@@ -68,17 +86,16 @@ def _halves(points: Array) -> list[Array]:
     return np.array_split(points[np.argsort(points @ axis)], 2)
 
 
-def _cell_centers(points: Array, limit: int) -> Array:
+def _cell_centers(points: Array, limit: int, workers: Workers) -> Array:
     """Alternate Lloyd steps with halving each cell of over `limit` points.
 
     Plain k-means would spend its centres on the outskirts, and leave a dense core in one cell.
     """
     step = max(limit // _CLUSTERED_ROWS, 1)
-    points, limit = points[::step], limit // step
+    points, limit = points[::step].copy(), limit // step
     centers = points[:1]
     for _ in range((len(points) // limit).bit_length() + _EXTRA_ROUNDS):
-        chunks = row_chunks(len(points), len(centers))
-        labels = np.concatenate([_scores(points[at], centers).argmin(axis=1) for at in chunks])
+        labels = _nearest_cells(points, centers, workers)[0]
         cells = np.split(points[labels.argsort(kind="stable")], np.bincount(labels).cumsum()[:-1])
         # The rows of a tiny cell do as well in the regions around it, and those cost no more.
         cells = [cell for cell in cells if 8 * len(cell) > limit]
@@ -87,7 +104,7 @@ def _cell_centers(points: Array, limit: int) -> Array:
     return centers
 
 
-def cut_regions(to_landmarks: Array, size: int, n_shared: int) -> Regions:
+def cut_regions(to_landmarks: Array, size: int, n_shared: int, workers: Workers) -> Regions:
     """Return regions of `size` rows, beside the first `n_shared` rows, which belong to all.
 
     `to_landmarks` is (n_rows, n_landmarks). A region lists its rows in their given order.
@@ -96,15 +113,20 @@ def cut_regions(to_landmarks: Array, size: int, n_shared: int) -> Regions:
     axes = embed(to_landmarks[:n_landmarks])
     projection = np.linalg.pinv(axes, 1e-4).T / -2  # de Silva and Tenenbaum (2004)
     points = to_landmarks[n_shared:] @ projection
-    centers = _cell_centers(points, int(_CELL_SHARE * size))
-    chunks = row_chunks(len(points), len(centers))
-    least = np.concatenate([_scores(points[at], centers).min(axis=1) for at in chunks])
-    members, reaches = [], []
-    for center in centers:
-        margins = _scores(points, center[None])[:, 0] - least
-        nearest = np.argpartition(margins, size - 1)[:size]
-        members.append(np.append(np.arange(n_shared), n_shared + np.sort(nearest)))
-        reaches.append(_BLEND_SHARE * margins[nearest[-1]])
+    centers = _cell_centers(points, int(_CELL_SHARE * size), workers)
+    least = _nearest_cells(points, centers, workers)[1]
+
+    def grow(cells: slice) -> list[tuple[Array, float]]:
+        grown = []
+        for scores in _scores(points, centers[cells]):
+            margins = scores - least
+            nearest = np.argpartition(margins, size - 1)[:size]
+            rows = np.append(np.arange(n_shared), n_shared + np.sort(nearest))
+            grown.append((rows, _BLEND_SHARE * margins[nearest[-1]]))
+        return grown
+
+    parts = map_with_blas(workers, grow, slices(len(centers), _CELLS_PER_PASS))
+    members, reaches = zip(*itertools.chain(*parts), strict=True)
     return Regions(
         directions=-2 * centers @ projection.T,
         offsets=(centers * centers).sum(axis=1),

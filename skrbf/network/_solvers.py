@@ -17,17 +17,14 @@ from .._core.chunks import CACHE_ITEMS, KEPT_ITEMS, TEMPORARY_ITEMS, row_chunks
 from .._core.linalg import (
     add_gram,
     cholesky,
-    divide,
     inverse_diagonal,
     invert_factor,
     map_with_blas,
     multiply,
     solve,
-    subtract_outer,
 )
-from .._core.threads import SERIAL, Workers
-from ._regions import Regions
-from ._units import Radial, Units
+from .._core.threads import Workers
+from ._units import Units
 
 _RANK_CUTOFF = 1e-11  # of the pseudo-inverse: smaller singular values are noise
 _GRAM_JITTER = 1e-11  # far above the sums' rounding, which would otherwise steer wide units
@@ -68,7 +65,7 @@ def precision_for(noise: Array, block_rows: int) -> type:
     return np.float32 if is_lost.all() else np.float64
 
 
-def _rounded(values: Array, dtype: type) -> Array:
+def rounded(values: Array, dtype: type) -> Array:
     if dtype is np.float64:
         return values
     return np.add(values, _FLOAT32_FLOOR, dtype=dtype)
@@ -84,7 +81,7 @@ def _hold_out_of_kernel(
     )
 
 
-def _solve_kernel(kernel: Array, problem: Problem, workers: Workers) -> Solution:
+def solve_kernel(kernel: Array, problem: Problem, workers: Workers) -> Solution:
     factor = cholesky(kernel, problem.noise, workers)
     coef = solve(factor, problem.targets)
     return Solution(
@@ -99,7 +96,7 @@ class KernelSolver:
         self.kernel, self.workers = units.radial.among_centers(workers), workers
 
     def solve(self, problems: list[Problem]) -> list[Solution]:
-        return [_solve_kernel(self.kernel, problem, self.workers) for problem in problems]
+        return [solve_kernel(self.kernel, problem, self.workers) for problem in problems]
 
 
 class RidgeSolver:
@@ -128,7 +125,7 @@ class RidgeSolver:
 
     @functools.cached_property
     def _kept(self) -> Array | None:
-        if self.n_rows * self.n_units > KEPT_ITEMS // 2:
+        if self.n_rows * self.n_units * np.dtype(self.dtype).itemsize > 8 * KEPT_ITEMS:
             return None
         return self._in_parallel(0, self.n_rows, self._compute, self.n_units, self.dtype)
 
@@ -149,7 +146,7 @@ class RidgeSolver:
         # Scaled to a largest weight of 1, since the ridge may be as small as 1e-300.
         ridge = problem.noise.min()
         roots = np.sqrt(ridge / problem.noise)[:, None]
-        targets, roots = _rounded(problem.targets * roots, self.dtype), _rounded(roots, self.dtype)
+        targets, roots = rounded(problem.targets * roots, self.dtype), rounded(roots, self.dtype)
         gram: Array = np.zeros((self.n_units, self.n_units), self.dtype)
         sums = np.zeros((self.n_units, targets.shape[1]))
         for part in row_chunks(self.n_rows, self.n_units, TEMPORARY_ITEMS):
@@ -168,8 +165,8 @@ class RidgeSolver:
 
         def hold_out(n_last: int) -> HeldOut:
             inverse, rounded_coef = (
-                _rounded(invert_factor(factor), self.dtype),
-                _rounded(coef, self.dtype),
+                rounded(invert_factor(factor), self.dtype),
+                rounded(coef, self.dtype),
             )
 
             def fit_and_doubt(rows: slice) -> Array:
@@ -226,7 +223,7 @@ class LowRankSolver(RidgeSolver):
         self.unexplained = self._in_parallel(0, self.n_rows, self._unexplained, 1)[:, 0]
 
     def _compute(self, rows: Array | slice) -> Array:
-        return _rounded(multiply(super()._compute(rows), self.whitening), self.dtype)
+        return rounded(multiply(super()._compute(rows), self.whitening), self.dtype)
 
     def _unexplained(self, rows: slice) -> Array:
         features = self.features(rows)
@@ -245,60 +242,3 @@ class LowRankSolver(RidgeSolver):
             )
 
         return solution._replace(hold_out=hold_out)
-
-
-class RegionSolver:
-    """For one unit at each of many rows: time about linear in them.
-
-    The shared units, at the first rows, are fitted to all rows. Each region then fits what is left
-    over, with the part of the kernel that they do not explain. So where there is only noise left,
-    the regions add nothing. At most the last `n_scored` rows can be held out.
-    """
-
-    def __init__(
-        self, shared: LowRankSolver, units: Units, regions: Regions, n_scored: int
-    ) -> None:
-        self.shared, self.units, self.regions = shared, units, regions
-        self.first_scored = shared.n_rows - n_scored
-        landmarks = Radial(units.centers[: regions.directions.shape[1]], units.caps)
-        self.scored_shares = regions.shares(landmarks(units.centers[self.first_scored :]))
-
-    def _solve_region(
-        self, region: int, problems: list[Problem], shared: list[Solution]
-    ) -> list[tuple[Array, Array, Array]]:
-        """Return for each problem the units' weights, and the scored rows with their outputs."""
-        rows = self.regions.members[self.regions.units_of(region)][self.shared.n_units :]
-        features, scored = self.shared.features(rows), rows[rows >= self.first_scored]
-        kernel = _rounded(self.units.take(rows).radial.among_centers(), self.shared.dtype)
-        subtract_outer(kernel, features)
-        features, results = features.astype(float, copy=False), []
-        for problem, base in zip(problems, shared, strict=True):
-            residuals = problem.targets[rows] - features @ base.coef
-            own = _solve_kernel(kernel, Problem(residuals, problem.noise[rows]), SERIAL)
-            # What the shared units explain of the region's own units is taken off their weights.
-            whitened = np.array((base.coef - features.T @ own.coef).T, order="C")
-            shared_coef = divide(whitened, self.shared.factor, transpose=True).T
-            coef = np.concatenate([shared_coef, own.coef])
-            results.append((coef, scored - self.first_scored, own.hold_out(len(scored)).outputs))
-        return results
-
-    def solve(self, problems: list[Problem]) -> list[Solution]:
-        shared, (n_scored, n_regions) = self.shared.solve(problems), self.scored_shares.shape
-        parts = map_with_blas(
-            self.shared.workers,
-            lambda region: self._solve_region(region, problems, shared),
-            range(n_regions),
-            "Solving",
-        )
-
-        def join(at: int) -> Solution:
-            def hold_out(n_last: int) -> HeldOut:
-                held = shared[at].hold_out(n_scored)
-                for region, part in enumerate(parts):
-                    _, rows, outputs = part[at]
-                    held.outputs[rows] += self.scored_shares[rows, region, None] * outputs
-                return HeldOut(held.outputs[-n_last:], held.variances[-n_last:])
-
-            return Solution(np.concatenate([part[at][0] for part in parts]), hold_out)
-
-        return list(map(join, range(len(problems))))

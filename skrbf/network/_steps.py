@@ -16,6 +16,7 @@ from .._core.chunks import rows_within
 from ._scaling import Scaling
 
 _TREE_ITEMS = 2**21  # rows times columns times outputs
+_TREE_ROWS = 2**15  # more would take longer than all the learning, and find no more jumps
 _ROWS_PER_LEAF = 256
 _MIN_LEAVES = 16
 _LEAF_ROWS = 5
@@ -107,7 +108,8 @@ def find_steps(cells: Block, points: Block, scaling: Scaling) -> Steps:
         scaled = np.nan_to_num((values[:, space.columns[at]] - each.offset) * each.scale)
         positions[:, ranked] = each.knots[:-1].searchsorted(scaled)
 
-    first = slice(rows_within(_TREE_ITEMS, values.shape[1] * cells.targets.shape[1]))
+    n_affordable = rows_within(_TREE_ITEMS, values.shape[1] * cells.targets.shape[1])
+    first = slice(min(n_affordable, _TREE_ROWS))
     head, rank_columns = points.take(first), space.n_smooth + np.arange(len(space.ranked))
     others = np.delete(head.X, [*space.ranked, *rank_columns], axis=1)
     found = [*_thresholds(positions[first], others, head), *_odd_values(positions, points)]

@@ -24,6 +24,7 @@ from ._learn import learn_shape
 from ._likelihoods import Ridge
 from ._plan import Plan
 from ._reading import TableMap
+from ._region_solver import RegionSolver
 from ._regions import N_LANDMARKS, cut_regions
 from ._scaling import Scaling, coordinates, fit_scaling
 from ._sizing import resize
@@ -31,7 +32,6 @@ from ._solvers import (
     KernelSolver,
     LowRankSolver,
     PseudoInverseSolver,
-    RegionSolver,
     RidgeSolver,
     Solver,
     precision_for,
@@ -109,22 +109,22 @@ def _precision(examples: Examples, ridge: Ridge) -> type:
 
 def _make_solvers(
     examples: Examples, units: Units, ridge: Ridge, in_regions: bool, workers: Workers
-) -> tuple[Solvers, HiddenLayer]:
+) -> Solvers:
     """Return the solvers for a kernel at every row."""
-    points, layer = examples.rows.X, HiddenLayer(units=units, regions=None)
+    points = examples.rows.X
     wants_draft = ridge.logistic is not None and points.shape[0] > _FEW_UNITS
     if not (in_regions or wants_draft):
         exact = KernelSolver(units, workers)
-        return Solvers(final=exact, draft=exact), layer
+        return Solvers(final=exact, draft=exact)
     draft = LowRankSolver(
         points, units.take(slice(_SHARED_UNITS)), _precision(examples, ridge), workers
     )
     if not in_regions:
-        return Solvers(final=KernelSolver(units, workers), draft=draft), layer
+        return Solvers(final=KernelSolver(units, workers), draft=draft)
     to_landmarks = Radial(points[:N_LANDMARKS], units.caps)(points, workers)
-    regions = cut_regions(to_landmarks, region_rows(points.shape[0]), _SHARED_UNITS)
+    regions = cut_regions(to_landmarks, region_rows(points.shape[0]), _SHARED_UNITS, workers)
     final = RegionSolver(draft, units, regions, len(examples.scored_weights))
-    return Solvers(final=final, draft=draft), layer.replace(regions=regions)
+    return Solvers(final=final, draft=draft)
 
 
 def _solve_for_any_units(
@@ -233,8 +233,10 @@ def train(sample: Sample, inputs: TableMap, task: Task, plan: Plan, workers: Wor
     layer = HiddenLayer(units=units, regions=None)
     has_unit_for_each_row = at_rows and n_centers == len(examples.rows.weights)
     if has_unit_for_each_row and units.is_kernel and ridge.squares.all():
-        solvers, layer = _make_solvers(examples, units, ridge, in_regions, workers)
+        solvers = _make_solvers(examples, units, ridge, in_regions, workers)
         weights = task.solve(solvers, examples, ridge)
+        if isinstance(solvers.final, RegionSolver):
+            layer = solvers.final.layer
     else:
         weights = _solve_for_any_units(task, examples, units, ridge, workers)
 

@@ -18,12 +18,12 @@ from skrbf.network._examples import arrange, first_readings
 from skrbf.network._geometry import Geometry
 from skrbf.network._layer import Head, HiddenLayer
 from skrbf.network._likelihoods import GaussianLikelihood, Sites
+from skrbf.network._region_solver import RegionSolver
 from skrbf.network._regions import cut_regions
 from skrbf.network._solvers import (
     KernelSolver,
     LowRankSolver,
     Problem,
-    RegionSolver,
     RidgeSolver,
     precision_for,
 )
@@ -152,7 +152,7 @@ def test_regions_come_close_to_the_exact_solution_and_never_jump(dtype):
     points = RNG.uniform(-3, 3, size=(1500, 2))
     problem = Problem(np.sin(4 * points[:, :1]) * np.cos(4 * points[:, 1:]), np.full(1500, 1e-3))
     units = units_at(points, 0.4, caps=())
-    regions = cut_regions(Radial(points[:64], units.caps)(points), 300, 64)
+    regions = cut_regions(Radial(points[:64], units.caps)(points), 300, 64, SERIAL)
     shared = LowRankSolver(points, units.take(slice(64)), dtype, SERIAL)
     solution = RegionSolver(shared, units, regions, 200).solve([problem])[0]
     exact = KernelSolver(units, SERIAL).solve([problem])[0]
@@ -164,6 +164,19 @@ def test_regions_come_close_to_the_exact_solution_and_never_jump(dtype):
     assert np.abs(np.diff(outputs[:, 0])).max() < 0.005
     assert np.std(solution.hold_out(200).outputs - exact.hold_out(200).outputs) < 0.04
     assert_allclose(layer.activations(line[::99]) @ solution.coef, outputs[::99], atol=1e-9)
+
+
+@pytest.mark.parametrize(("frequency", "has_regions"), [(1, False), (14, True)])
+def test_many_rows_get_regions_only_if_more_than_noise_is_left(frequency, has_regions):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-3, 3, size=(13_000, 2))
+    truth = np.sin(frequency * X).prod(axis=1)
+    model = RBFNetRegressor().fit(X[:12_000], (truth + 0.1 * rng.normal(size=13_000))[:12_000])
+    assert (model.n_centers_ > 512) == has_regions
+    assert model.score(X[12_000:], truth[12_000:]) > 0.9
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X[:9]), model.predict(X[:9]))
+    errors = np.abs(model.predict(X[12_000:]) - truth[12_000:] - 0.1 * rng.normal(size=1000))
+    assert 0.85 < np.mean(errors < 1.645 * model.predict(X[12_000:], return_std=True)[1]) < 0.95
 
 
 def test_float32_is_used_only_where_the_noise_hides_its_rounding():
