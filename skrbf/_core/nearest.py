@@ -140,7 +140,7 @@ class Assignment(NamedTuple):
             n_moved = n_unsure and assign(work)
             return rows[:n_moved], old[:n_moved]
 
-        max_chunk = table.n_rows if screen else rows_within(CACHE_ITEMS, n_items) + PAIR_LANES
+        max_chunk = (table.n_rows if screen else rows_within(CACHE_ITEMS, n_items)) + PAIR_LANES
         return workers.run(reassign, table.n_rows, row_ns, max_chunk=max_chunk, label=label)
 
 

@@ -30,12 +30,14 @@ from .simd import (
     full_like,
     load_half_line,
     load_line,
+    load_octet,
     lowest_bit,
     maximum,
     minimum,
     sqrt,
     store,
     where,
+    zero_octet,
 )
 from .table import (
     SPARSE,
@@ -121,6 +123,13 @@ def _gap(nearest: float, runner_up: float) -> float:
     return np.sqrt(runner_up) * (1 - _DOUBT) - np.sqrt(nearest)
 
 
+@helper
+def _rank(best: Any, lowest: Any, second: Any, line: Any, center: int) -> tuple[Any, Any, Any]:
+    """Return in each lane the best centre and the two lowest values, with those in `line`."""
+    best = where(line < lowest, center, best)
+    return best, minimum(lowest, line), minimum(second, maximum(lowest, line))
+
+
 @kernel
 def assign_dense(
     table: Table,
@@ -179,9 +188,7 @@ def assign_dense(
                 line = (
                     load_half_line(scores, center * PAIR_LANES + first) + center_half_norms[center]
                 )
-                best = where(line < lowest, center, best)
-                second = minimum(second, maximum(lowest, line))
-                lowest = minimum(lowest, line)
+                best, lowest, second = _rank(best, lowest, second, line, center)
             store(labels, first, best)
             store(lows, first, lowest)
             store(seconds, first, second)
@@ -224,6 +231,23 @@ def assign_dense(
     return int(n_moved)
 
 
+@helper
+def _transpose_rows(table: Table, rows: Longs, lines: DoubleBuffer2D) -> None:
+    """Write each of a few rows into its own lane of `lines` (n_features, DOUBLE_LANES)."""
+    width = table.n_features
+    if table.storage == SPARSE:
+        for at in range(0, width * DOUBLE_LANES, 8):
+            store(lines, at, zero_octet())
+        for lane in range(len(rows)):
+            start, stop = span(table, rows[lane])
+            for at in range(start, stop):
+                lines[column_at(table, at, start), lane] = item(table, at)
+    else:
+        for column in range(width):
+            for lane in range(len(rows)):
+                lines[column, lane] = item(table, rows[lane] * width + column)
+
+
 @kernel
 def assign_narrow(table: Table, centers: Table, work: Work, lines: DoubleBuffer2D) -> int:
     """Reassign the listed rows by all their exact distances, and return how many moved.
@@ -232,31 +256,30 @@ def assign_narrow(table: Table, centers: Table, work: Work, lines: DoubleBuffer2
 
     lines : (n_features + 2, DOUBLE_LANES) scratch for a group of rows, one in each lane
     """
-    n_moved, width = 0, table.n_features
+    n_moved, width, half = 0, table.n_features, DOUBLE_LANES // 2
     for top in range(0, len(work.rows), DOUBLE_LANES):
-        height = min(DOUBLE_LANES, len(work.rows) - top)
-        zeros = full_like(load_line(lines, 0), 0.0)
-        for column in range(width if table.storage == SPARSE else 0):
-            store(lines, column * DOUBLE_LANES, zeros)
-        for lane in range(height):
-            start, stop = span(table, work.rows[top + lane])
-            for at in range(start, stop):
-                lines[column_at(table, at, start), lane] = item(table, at)
-        best, lowest, second = zeros, zeros + np.inf, zeros + np.inf
-        for center in range(centers.n_rows):
-            line = zeros
-            for column in range(width):
-                coordinate = centers.doubles[np.uintp(center * width + column)]
-                step = load_line(lines, column * DOUBLE_LANES) - coordinate
-                line += step * step
-            best = where(line < lowest, center, best)
-            second = minimum(second, maximum(lowest, line))
-            lowest = minimum(lowest, line)
-        store(lines, width * DOUBLE_LANES, best)
-        store(lines, (width + 1) * DOUBLE_LANES, sqrt(second) * (1 - _DOUBT) - sqrt(lowest))
-        for lane in range(height):
-            label, gap = np.int64(lines[width, lane]), lines[width + 1, lane]
-            n_moved = _record(work, n_moved, work.rows[top + lane], label, gap)
+        rows = work.rows[top : top + DOUBLE_LANES]
+        _transpose_rows(table, rows, lines)
+        for first in range(0, DOUBLE_LANES, half):  # whole lines spill on AVX2
+            best = zero_octet()
+            lowest = second = best + np.inf
+            for center in range(0, centers.n_rows, 2):  # two sums hide each other's latency
+                other = min(center + 1, centers.n_rows - 1)
+                sums = other_sums = zero_octet()
+                for column in range(width):
+                    values = load_octet(lines, column * DOUBLE_LANES + first)
+                    step = values - centers.doubles[np.uintp(center * width + column)]
+                    other_step = values - centers.doubles[np.uintp(other * width + column)]
+                    sums, other_sums = sums + step * step, other_sums + other_step * other_step
+                best, lowest, second = _rank(best, lowest, second, sums, center)
+                if other > center:
+                    best, lowest, second = _rank(best, lowest, second, other_sums, other)
+            store(lines, width * DOUBLE_LANES + first, best)
+            gaps = sqrt(second) * (1 - _DOUBT) - sqrt(lowest)
+            store(lines, (width + 1) * DOUBLE_LANES + first, gaps)
+        for lane in range(len(rows)):
+            label, gap = np.int32(lines[width, lane]), lines[width + 1, lane]
+            n_moved = _record(work, n_moved, rows[lane], label, gap)
     return n_moved
 
 

@@ -31,6 +31,7 @@ from .simd import (
     PAIR_LANES,
     emit_address,
     emit_indices,
+    fma,
     load_octet,
     maximum,
     minimum,
@@ -87,10 +88,10 @@ def _round_row(
         for column in range(0, width & -8, 8):
             values = octet(table, at + column) * factor - load_octet(quantizer.origin, column)
             values = maximum(minimum(values * quantizer.scale, box), -box)
-            biased = values * shrink + _ROUNDER
+            biased = fma(values, shrink, _ROUNDER)
             _store_low_bits(shorts, column, biased)
             rounded = biased - _ROUNDER
-            sizes, sums = sizes + values * values, sums + rounded * rounded
+            sizes, sums = fma(values, values, sizes), fma(rounded, rounded, sums)
         size, squares = total(sizes), total(sums)
     for column in range(width & -8, width):
         value = item(table, at + column) * factor - quantizer.origin[np.uintp(column)]

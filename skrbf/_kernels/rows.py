@@ -1,26 +1,31 @@
 """Passes that describe rows: their magnitudes, ranges, hashes, duplicates and sparse form."""
 
+from typing import Any
+
 import numpy as np
 
 from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, HashBuffer, IntBuffer, Ints, helper, kernel
 from .simd import (
     PAIR_LANES,
     full_like,
+    load_half_line,
     load_line,
     load_octet,
     maximum,
     minimum,
+    smallest,
     store,
     total,
     where,
     zero_octet,
 )
-from .table import SPARSE, Table, column_at, item, octet, span, two_sum
+from .table import FLOAT32, SPARSE, Table, column_at, item, octet, span, two_sum
 
 _MEDIAN_ROWS = 9  # a median of these survives four outliers
 _DISTANCE_ROWS = 64  # few, so that finding the middle costs less than one prediction
 MIDDLE_SCRATCH = max(8 * _MEDIAN_ROWS, _DISTANCE_ROWS)
 LONGEST_SORTED = 2048  # items in a row; sorting by ranks takes time in their square
+_BAND_ROWS = 8  # whose extremes are held in registers
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
@@ -28,17 +33,32 @@ _LOW = np.uint64(2**32 - 1)
 _NO_SIGN = np.uint64(2**63 - 1)
 
 
+@helper
+def _magnitudes(values: Any, start: int, stop: int) -> tuple[float, float]:
+    least, most, sum_of_all = np.inf, 0.0, 0.0  # only the sum keeps a NaN
+    n_lanes = 64 // values.itemsize
+    whole = stop - (stop - start) % n_lanes
+    if whole > start:
+        mosts = sums = full_like(load_half_line(values, start), 0.0)
+        leasts = mosts + np.inf
+        for at in range(start, whole, n_lanes):
+            sizes = abs(load_half_line(values, at))
+            leasts = minimum(where(sizes <= 0.0, np.inf, sizes), leasts)
+            mosts, sums = maximum(sizes, mosts), sums + sizes
+        least, most, sum_of_all = smallest(leasts), -smallest(mosts * -1.0), total(sums)
+    for size in values[whole:stop]:
+        least = abs(size) if 0 < abs(size) < least else least
+        most, sum_of_all = max(most, abs(size)), sum_of_all + abs(size)
+    return least, np.nan if np.isnan(sum_of_all) else most
+
+
 @kernel
 def magnitudes(table: Table, start: int, stop: int) -> tuple[float, float]:
     """Return the smallest nonzero and the largest magnitude; NaN counts as largest."""
-    # Magnitudes sort as their bit patterns do, and integer reductions vectorise.
-    least, most = _NO_SIGN, np.uint64(0)
-    for at in range(span(table, start)[0], span(table, stop - 1)[1]):
-        pattern = np.float64(item(table, at)).view(np.uint64) & _NO_SIGN
-        least = min(least, pattern - np.uint64(1))  # zero wraps to the top
-        most = max(most, pattern)
-    least = min(least + np.uint64(1), np.uint64(0x7FF << 52))
-    return np.uint64(least).view(np.float64), np.uint64(most).view(np.float64)
+    first, last = span(table, start)[0], span(table, stop - 1)[1]
+    if table.storage == FLOAT32:
+        return _magnitudes(table.singles, first, last)
+    return _magnitudes(table.doubles, first, last)
 
 
 @kernel
@@ -58,8 +78,8 @@ def inspect_sparse(table: Table) -> tuple[bool, bool, bool]:
         start, stop = starts[row], starts[row + 1]
         if not start <= stop <= len(columns):
             return False, False, False
-        if 0 < start < stop:  # columns may fall where a row begins
-            n_falls -= columns[start - 1] >= columns[start]
+        if 0 < start < len(columns):  # columns may fall where a row begins
+            n_falls -= (start < stop) & (columns[start - 1] >= columns[start])
     return int(highest) < table.n_features, n_falls == 0, n_zeros > 0
 
 
@@ -100,12 +120,6 @@ def sort_columns(
             columns[place], values[place] = own[at], table.doubles[np.uintp(first + at)]
 
 
-@helper
-def _widen(lowest: DoubleBuffer, highest: DoubleBuffer, column: int, value: float) -> None:
-    lowest[column] = value if value < lowest[column] else lowest[column]
-    highest[column] = value if value > highest[column] else highest[column]
-
-
 @kernel
 def widen_ranges(
     table: Table, weights: Doubles, start: int, stop: int, ranges: DoubleBuffer2D
@@ -115,15 +129,24 @@ def widen_ranges(
     ranges : (3, n_features) each column's lowest and highest value, and its stored sparse items
     """
     lowest, highest, count = ranges[0], ranges[1], ranges[2]
-    for row in range(start, stop):
-        first, last = span(table, row)
-        if weights[row] > 0 and table.storage == SPARSE:
-            for at in range(first, last):
-                _widen(lowest, highest, np.int64(table.columns[at]), table.doubles[at])
-                count[table.columns[at]] += 1
-        elif weights[row] > 0:
-            for column in range(table.n_features):
-                _widen(lowest, highest, column, item(table, first + column))
+    whole = 0 if table.storage == SPARSE else table.n_features & -8
+    for top in range(start, stop, _BAND_ROWS):
+        band = range(top, min(top + _BAND_ROWS, stop))
+        for column in range(0, whole, 8):
+            lows, highs = load_octet(lowest, column), load_octet(highest, column)
+            for row in band:
+                if weights[row] > 0:
+                    values = octet(table, row * table.n_features + column)
+                    lows, highs = minimum(values, lows), maximum(values, highs)
+            store(lowest, column, lows)
+            store(highest, column, highs)
+        for row in band:
+            first, last = span(table, row)
+            for at in range(first + whole, last if weights[row] > 0 else 0):
+                j, value = column_at(table, at, first), item(table, at)
+                lowest[j] = value if value < lowest[j] else lowest[j]
+                highest[j] = value if value > highest[j] else highest[j]
+                count[j] += 1
 
 
 @helper

@@ -31,7 +31,7 @@ _MOST_IDLE_ROUNDS = 3  # that find no piece of a cluster, before the jump is mad
 def _cells(points: Array, workers: Workers) -> list[Array]:
     """Return the positions of the points in each cell."""
     pilot = Block.of(points[:: _CELL_SIZE // _PILOT_PER_CELL].copy())
-    centers = summarize(pilot, len(points) // _CELL_SIZE, workers).means
+    centers = summarize(pilot, len(points) // _CELL_SIZE, workers).groups.means
     labels, distances = nearest(Block.of(points), centers, workers)
     # In many dimensions one central cell draws most points. It is cut into shells.
     return [

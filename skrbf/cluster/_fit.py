@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from .._core.block import Array, Block, as_table, dense, find_middle
+from .._core.block import Array, Block, as_table, dense, find_middle, take
 from .._core.nearest import nearest, screened
 from .._core.source import Source
 from .._core.threads import Workers
@@ -85,11 +85,14 @@ def _label_by_distinct(
     distinct: Block, places: Array, result: Clustering, workers: Workers
 ) -> Labelling:
     """Label rows through their `places` among the distinct ones, which are already screened."""
-    rows = label_source(Source.of(distinct), result.centers, workers)
-    if result.hierarchy is not None:
-        leaves = result.hierarchy.find_leaves(distinct._replace(codes=rows.labels), workers)
-        rows = rows._replace(leaves=leaves[places])
-    return rows._replace(labels=rows.labels[places])
+    if result.label_rows is not None:
+        rows = result.label_rows()
+    else:
+        rows = label_source(Source.of(distinct), result.centers, workers)
+        if result.hierarchy is not None:
+            labelled = distinct._replace(codes=rows.labels)
+            rows = rows._replace(leaves=result.hierarchy.find_leaves(labelled, workers))
+    return rows._replace(labels=rows.labels[places], leaves=take(rows.leaves, places))
 
 
 def _cost(block: Block, centers: Array, workers: Workers) -> float:

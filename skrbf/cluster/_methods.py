@@ -41,6 +41,7 @@ _LEAVES_PER_CLUSTER = 8  # with too few, small clusters get none
 _MIN_REFINED_LEAVES = 64  # refinement mends a coarse cut: 256 gave no lower inertia on 42 tables
 _LEAVES_PER_MOVED_CLUSTER = 2  # moves of single rows make up for a coarser hierarchy
 _LEAF_ITEMS_PER_CLUSTER = 2**9  # with many clusters; narrow leaves are cheap
+_STREAM_ITEMS = 2**15  # a stream gains up to 1% from more leaves, but only on narrow rows
 _SEED_STEPS = 3  # before refinement, which would undo the work of any more
 # With tol="auto", sweeps over narrow rows go on longer: they are cheap, and gain more slowly.
 _SWEEP_TOL_PER_COLUMN = 1e-5
@@ -69,6 +70,13 @@ def n_leaves(settings: Settings, n_features: int) -> int | None:
         _LEAVES_PER_CLUSTER * settings.n_clusters, min(_MIN_LEAVES, CACHE_ITEMS // n_features)
     )
     return max(min(wanted, TEMPORARY_ITEMS // n_features), fewest)
+
+
+def _enough_leaves(settings: Settings, size: int) -> int:
+    """Return how many leaves will do in place of `size`, if refinement follows the cut."""
+    if settings.max_leaves == "auto" and settings.refine and settings.min_clusters is None:
+        return max(_LEAVES_PER_CLUSTER * settings.n_clusters, _MIN_REFINED_LEAVES)
+    return size
 
 
 def sample_for(source: Source, settings: Settings, workers: Workers) -> Sample:
@@ -130,11 +138,10 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     block = screened(block, workers)
     n_rows, width = block.X.shape
     size, n_clusters, scores = n_leaves(settings, width), settings.n_clusters, None
-    is_mended = settings.refine and settings.min_clusters is None
-    if size and n_rows > size and settings.max_leaves == "auto" and is_mended:
-        size = min(size, max(_LEAVES_PER_CLUSTER * n_clusters, _MIN_REFINED_LEAVES))
+    if size and n_rows > size:
+        size = min(size, _enough_leaves(settings, size))
     check_memory(min(size or n_rows, n_rows), width, settings)
-    leaves = summarize(block, size, workers)
+    leaves, pivots, leaf_labels = summarize(block, size, workers)
     merges = build_hierarchy(leaves.means, leaves.weights, settings.linkage, workers)
     if settings.min_clusters is not None:
         inertias, limits = (
@@ -152,9 +159,11 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     result = run.run(settings.max_iter, tol, "Iterating").clustering(
         seeds, settings.max_iter, leaves
     )
-    find_leaves = functools.partial(nearest_leaf, leaves.means)
+    find_leaves = functools.partial(nearest_leaf, pivots)
     hierarchy = Hierarchy(merges=merges, find_leaves=find_leaves, scores=scores)
-    return result._replace(hierarchy=hierarchy)
+    return result._replace(
+        hierarchy=hierarchy, label_rows=lambda: run.finish()._replace(leaves=leaf_labels)
+    )
 
 
 def _shortlister(block: Block, settings: Settings, workers: Workers) -> Shortlister:
@@ -245,7 +254,10 @@ def summarize_stream(block: Block, settings: Settings, workers: Workers) -> Grou
         groups = search.summarize(size)
         groups = groups._replace(means=groups.means + search.origin)
     else:
-        groups = summarize(block, size, workers)
+        if size:  # each update reads them all
+            n_cheap = _STREAM_ITEMS // block.table.n_features
+            size = min(size, max(_enough_leaves(settings, size), n_cheap))
+        groups = summarize(block, size, workers).groups
     return _dense_groups(groups, settings.on_sphere)
 
 

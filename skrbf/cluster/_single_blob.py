@@ -64,7 +64,7 @@ def _blob_like(X: Array, shares: Array) -> Array:
 
 def _curve(X: Array, weights: Array, workers: Workers) -> Array:
     block = screened(Block.of(X, weights), workers)
-    leaves = summarize(block, _N_LEAVES, workers)
+    leaves = summarize(block, _N_LEAVES, workers).groups
     merges = build_hierarchy(leaves.means, leaves.weights, "ward", workers)
     n_most = min(_N_CLUSTERS, len(X) // 3, len(leaves.weights))
     errors = squared_errors(leaves, leaf_inertias(block, leaves, workers), merges, n_most, workers)

@@ -1,5 +1,7 @@
 """Reduce many distinct rows to a few weighted summaries: the hierarchy's leaves."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._core.block import Array, Block, dense
@@ -10,6 +12,12 @@ from ._lloyd import Lloyd
 from ._records import Groups
 
 _GROWTH = 6  # of the seeds in each round; slower growth found no better leaves
+
+
+class Summaries(NamedTuple):
+    groups: Groups
+    pivots: Array  # (n_groups, n_features) each group holds the rows that are nearest to its pivot
+    labels: Array  # (n_rows,) int32, each row's group
 
 
 def spread_out(block: Block, size: int, workers: Workers) -> Array:
@@ -24,9 +32,13 @@ def spread_out(block: Block, size: int, workers: Workers) -> Array:
     return dense(block.X[np.concatenate(picked)])
 
 
-def summarize(block: Block, size: int | None, workers: Workers) -> Groups:
+def summarize(block: Block, size: int | None, workers: Workers) -> Summaries:
     """Return at most `size` summaries of distinct rows. Few rows stand for themselves."""
     if size is None or block.table.n_rows <= size:
-        return Groups(means=dense(block.X), weights=block.weights)
+        groups = Groups(means=dense(block.X), weights=block.weights)
+        return Summaries(groups, groups.means, np.arange(block.table.n_rows, dtype=np.int32))
     block = screened(block, workers)
-    return Lloyd.on(block, spread_out(block, size, workers), workers).used_groups()
+    run = Lloyd.on(block, spread_out(block, size, workers), workers)
+    is_used = run.counts > 0
+    numbers = is_used.cumsum(dtype=np.int32) - 1
+    return Summaries(run.used_groups(), run.centers[is_used], numbers[run.labels()])
