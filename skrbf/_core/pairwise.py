@@ -1,4 +1,4 @@
-"""Products, distances or activations of rows against a fixed set of points."""
+"""Products or distances of rows against a fixed set of points."""
 
 import numpy as np
 
@@ -25,11 +25,9 @@ def pack_panels(points: Array) -> Array:
 
 
 class Pairwise:
-    """Computes ``factors * measure(row, point)``, or its exponential, for every pair."""
+    """Computes ``factors * measure(row, point)`` for every pair."""
 
-    def __init__(
-        self, points: Array, measure: int, factors: Array | float = 1.0, exponentiate: bool = False
-    ) -> None:
+    def __init__(self, points: Array, measure: int, factors: Array | float = 1.0) -> None:
         points = np.ascontiguousarray(points, float)
         self.n_points, self.n_features = points.shape
         n_points = self.n_points
@@ -38,7 +36,6 @@ class Pairwise:
         norms[:n_points], padded[:n_points] = (np.einsum("ij,ij->i", points, points), factors)
         self.packed = kernels.PackedPoints(
             measure=measure,
-            exponentiate=exponentiate,
             table=as_table(points),
             panels=panels,
             squared_norms=norms,

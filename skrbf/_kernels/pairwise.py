@@ -1,10 +1,9 @@
-"""Rows against all of a few points, in float64: products, distances and activations.
+"""Rows against all of a few points, in float64: products and distances.
 
 Each result adds its terms in column order, whatever the batch or thread, and on any CPU that
 has fused multiply-add. BLAS gives no such promise.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +17,7 @@ from .simd import (
     lane,
     load_line,
     lowest_bit,
-    maximum,
     only_lane,
-    shift_to_exponent,
     sqrt,
     store,
     where,
@@ -31,34 +28,15 @@ from .tiles import TILE_ROWS, as_tile, product_tile, square_tile, store_tile
 # What is made of a row x and a point p. Each is multiplied by the point's factor.
 PRODUCT, SQUARED_DISTANCE, DISTANCE = range(3)
 
-_LOWEST_EXPONENT = -100.0  # smaller values become 0, which keeps subnormals out of LAPACK
-_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a biased integer in the low bits
-_LOG2_HIGH = math.log(2)
-_LOG2_LOW = 2.3190468138462996e-17
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-
 
 class PackedPoints(NamedTuple):
     """Dense points packed in panels, and what to compute against them."""
 
     measure: int  # PRODUCT, SQUARED_DISTANCE or DISTANCE
-    exponentiate: bool
     table: Table  # (n_points, n_features)
     panels: DoubleBuffer  # (n_slots * n_features,) with n_slots = n_points padded to whole panels
     squared_norms: DoubleBuffer  # (n_slots,)
     factors: DoubleBuffer  # (n_slots,)
-
-
-@helper
-def exponential(x: Any) -> Any:
-    """Return ``exp(x)`` for x <= 0, to about one unit in the last place."""
-    rounded = fma(maximum(x, _LOWEST_EXPONENT), 1 / _LOG2_HIGH, _ROUNDER)
-    power = rounded - _ROUNDER
-    rest = fma(power, -_LOG2_LOW, fma(power, -_LOG2_HIGH, x))
-    series = full_like(x, 0.0)
-    for coefficient in _TAYLOR:
-        series = fma(series, rest, coefficient)
-    return where(x < _LOWEST_EXPONENT, 0.0, series * shift_to_exponent(rounded))
 
 
 @helper
@@ -117,8 +95,6 @@ def pairwise(
                         store_tile(tile, scratch, 0, DOUBLE_LANES)
                     line = load_line(scratch, slot % TILE_ROWS * DOUBLE_LANES)
                 line = (sqrt(line) if packed.measure == DISTANCE else line) * factors
-                if packed.exponentiate:
-                    line = exponential(line)
                 if first + DOUBLE_LANES <= n_points:
                     store(out, (top + slot) * n_points + first, line)
                 else:

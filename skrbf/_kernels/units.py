@@ -5,16 +5,34 @@ and ``min(|a - b|, cap)`` over their *capped* ones, which come last. Each such t
 Euclidean distance in some larger space, so the units' activations form a kernel.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, Doubles2D, LongBuffer, Longs, kernel
-from .pairwise import exponential
-from .simd import DOUBLE_LANES, full_like, lane, load_line, minimum, sqrt, store, total, where
+from .jit import DoubleBuffer, DoubleBuffer2D, Doubles, Doubles2D, LongBuffer, Longs, helper, kernel
+from .simd import (
+    DOUBLE_LANES,
+    fma,
+    full_like,
+    lane,
+    load_line,
+    maximum,
+    minimum,
+    shift_to_exponent,
+    sqrt,
+    store,
+    total,
+    where,
+)
 from .tiles import TILE_ROWS, as_tile, capped_tile, square_tile, store_tile
 
 _FAR = 1e100  # a coordinate that is far from everything, and whose square is still finite
+LOWEST_EXPONENT = -100.0  # smaller values become 0, which keeps subnormals out of LAPACK
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a biased integer in the low bits
+_LOG2_HIGH = math.log(2)
+_LOG2_LOW = 2.3190468138462996e-17
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 class PackedUnits(NamedTuple):
@@ -26,6 +44,18 @@ class PackedUnits(NamedTuple):
     square_rates: DoubleBuffer  # (n_slots,) the exponent is these times the squared distance,
     root_rates: DoubleBuffer  # (n_slots,) plus these times the distance
     exponentiate: bool
+
+
+@helper
+def _exponential(x: Any) -> Any:
+    """Return ``exp(x)`` for x <= 0, to about one unit in the last place."""
+    rounded = fma(maximum(x, LOWEST_EXPONENT), 1 / _LOG2_HIGH, _ROUNDER)
+    power = rounded - _ROUNDER
+    rest = fma(power, -_LOG2_LOW, fma(power, -_LOG2_HIGH, x))
+    series = full_like(x, 0.0)
+    for coefficient in _TAYLOR:
+        series = fma(series, rest, coefficient)
+    return where(x < LOWEST_EXPONENT, 0.0, series * shift_to_exponent(rounded))
 
 
 @kernel
@@ -63,7 +93,7 @@ def activate(
                 line = minimum(line, 1e300)  # or a rate of 0 would make NaN
                 line = line * square_rates + sqrt(line) * root_rates
                 if units.exponentiate:
-                    line = exponential(line)
+                    line = _exponential(line)
                 if first + DOUBLE_LANES <= n_units:
                     store(out, (top + slot) * out.shape[1] + first, line)
                 else:

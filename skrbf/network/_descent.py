@@ -11,7 +11,8 @@ from .._core.block import Array, Block
 from .._core.chunks import CACHE_ITEMS, row_chunks
 from .._core.linalg import map_with_blas
 from .._core.threads import SERIAL, Workers
-from ._units import LOWEST_EXPONENT, Radial, Units, softmax, typical_distance
+from .._kernels.units import LOWEST_EXPONENT
+from ._units import Radial, Units, softmax, typical_distance
 
 # Takes outputs and targets. Returns each row's loss, and its derivative by the outputs.
 RowLoss = Callable[[Array, Array], tuple[Array, Array]]

@@ -10,11 +10,11 @@ import numpy as np
 
 from .._core.block import Array, round_up
 from .._kernels.simd import DOUBLE_LANES
-from .._kernels.units import capped_slopes
+from .._kernels.units import LOWEST_EXPONENT, capped_slopes
 from ._scaling import Scaling
 from ._space import UNCAPPED, Space
 from ._steps import Steps
-from ._units import LOWEST_EXPONENT, Radial
+from ._units import Radial
 from ._warps import join_curves
 
 _START_DISTANCE = 0.5  # squared, between typical rows: units start wide

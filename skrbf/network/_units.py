@@ -15,10 +15,9 @@ from .._core.threads import SERIAL, Workers
 from .._kernels.pairwise import SQUARED_DISTANCE
 from .._kernels.simd import DOUBLE_LANES
 from .._kernels.tiles import TILE_ROWS
-from .._kernels.units import PackedUnits, activate
+from .._kernels.units import LOWEST_EXPONENT, PackedUnits, activate
 
 BASES = "gaussian", "exponential", "mixed"
-LOWEST_EXPONENT = -100.0  # keeps subnormals, which are slow, out of the products
 
 _CANCELLED = 1e-13  # of two squared norms: what is left of equal rows is rounding
 _BAND_ROWS = 128  # rows that reuse a panel while it is in the cache

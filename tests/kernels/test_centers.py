@@ -16,6 +16,7 @@ from skrbf._kernels.transfer import Clusters, transfer_rows
 from skrbf.cluster._linkage import LINKAGES, build_hierarchy, cut_hierarchy
 from skrbf.cluster._records import Groups
 from skrbf.cluster._shortlists import Shortlister
+from skrbf.network._units import Radial
 from tests import oracles
 from tests.oracles import KINDS, SEEDS, STORAGES, awkward_rows
 
@@ -59,14 +60,12 @@ def test_pairwise_measures(store, kind, n_rows, width, n_points, seed):
     assert_allclose(Pairwise(points, SQUARED_DISTANCE)(table), squares, rtol=1e-11)
     error = np.abs(Pairwise(points, PRODUCT)(table) - X @ points.T)
     assert (error <= 1e-14 * np.abs(X) @ np.abs(points.T)).all()
-    for measure, values in ((SQUARED_DISTANCE, squares), (DISTANCE, np.sqrt(squares))):
-        activations = Pairwise(points, measure, rates, exponentiate=True)(table)
-        assert_allclose(activations, np.exp(rates * values), rtol=1e-9, atol=1e-43)
+    assert_allclose(Pairwise(points, DISTANCE, rates)(table), rates * np.sqrt(squares), rtol=1e-11)
 
 
 def test_the_exponential_is_good_to_the_last_digits():
     x = np.linspace(0, 99, 10_001)[:, None]
-    activations = Pairwise(np.zeros((1, 1)), DISTANCE, -1.0, exponentiate=True)(as_table(x))
+    activations = Radial(np.zeros((1, 1)), np.zeros(0), 0.0, -1.0, exponentiate=True)(x)
     assert_allclose(activations, np.exp(-x), rtol=1e-15)
 
 
