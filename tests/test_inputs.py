@@ -33,10 +33,15 @@ def classifier(request):
     return clone(request.param)
 
 
+PLAIN_PREDICTIONS = {}
+
+
 def assert_same(model, convert, convert_queries=None, X=X, Q=Q):
-    expected = clone(model).fit(X, y).predict(Q)
+    key = repr(model), X.tobytes(), Q.tobytes()
+    if key not in PLAIN_PREDICTIONS:
+        PLAIN_PREDICTIONS[key] = clone(model).fit(X, y).predict(Q)
     predicted = model.fit(convert(X), y).predict((convert_queries or convert)(Q))
-    assert_allclose(predicted, expected, atol=1e-7)
+    assert_allclose(predicted, PLAIN_PREDICTIONS[key], atol=1e-7)
 
 
 def messy_csr(X):

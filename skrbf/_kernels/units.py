@@ -17,6 +17,7 @@ from .simd import (
     full_like,
     lane,
     load_line,
+    load_octet,
     maximum,
     minimum,
     shift_to_exponent,
@@ -24,6 +25,7 @@ from .simd import (
     store,
     total,
     where,
+    zero_octet,
 )
 from .tiles import TILE_ROWS, as_tile, capped_tile, square_tile, store_tile
 
@@ -102,6 +104,14 @@ def activate(
 
 
 @kernel
+def activate_in_place(distances: DoubleBuffer, square: float, root: float) -> None:
+    """Replace each r, in some whole lines of distances, by ``exp(-(square * r^2 + root * r))``."""
+    for at in range(0, len(distances), DOUBLE_LANES):
+        line = load_line(distances, at)
+        store(distances, at, _exponential((line * -square - root) * line))
+
+
+@kernel
 def capped_slopes(
     coordinates: Doubles2D,
     caps: Doubles,
@@ -112,24 +122,22 @@ def capped_slopes(
     """Differentiate half of ``sum(pulls * squared distances)`` among some points.
 
     coordinates, by_coordinate : (n_capped, n_slots) with the points padded to whole lines
-    caps, by_cap : (n_capped,); `by_cap` starts at zero
+    caps, by_cap : (n_capped,)
     pulls : (n_points, n_slots) symmetric, and zero in the padding
     """
-    n_slots, zeros = pulls.shape[1], full_like(load_line(pulls, 0), 0.0)
-    for point in range(len(pulls)):
-        for column in range(len(caps)):
-            own, cap = coordinates[column, point], caps[column]
-            rising, falling, flat = zeros, zeros, zeros
-            for first in range(0, n_slots, DOUBLE_LANES):
-                pull = load_line(pulls, point * n_slots + first)
-                step = load_line(coordinates, column * n_slots + first) - own
-                is_inside = abs(step) < cap
-                inside = where(is_inside, pull, zeros)
-                rising += where(step < 0.0, inside, zeros)
-                falling += where(zeros < step, inside, zeros)
-                flat += where(is_inside, zeros, pull)
-            by_coordinate[column, point] = total(rising - falling)
-            by_cap[column] += total(flat) / 2
+    n_slots = pulls.shape[1]
+    for column in range(len(caps)):
+        flat = zero_octet()
+        for first in range(0, n_slots, 8):
+            own, slopes = load_octet(coordinates, column * n_slots + first), zero_octet()
+            for other in range(len(pulls)):
+                pull = load_octet(pulls, other * n_slots + first)
+                step = own - coordinates[column, np.uintp(other)]
+                inside = where(abs(step) < caps[column], pull, zero_octet())
+                sign = maximum(minimum(step * 1e300, 1.0), -1.0)
+                slopes, flat = slopes + inside * sign, flat + (pull - inside)
+            store(by_coordinate, column * n_slots + first, slopes)
+        by_cap[column] = total(flat) / 2
 
 
 @kernel

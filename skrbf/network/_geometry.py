@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core.block import Array, round_up
 from .._kernels.simd import DOUBLE_LANES
-from .._kernels.units import LOWEST_EXPONENT, capped_slopes
+from .._kernels.units import activate_in_place, capped_slopes
 from ._scaling import Scaling
 from ._space import UNCAPPED, Space
 from ._steps import Steps
@@ -105,15 +105,10 @@ class Geometry:
     def kernel(self, vector: Array, batch: Array) -> tuple[Array, Array, Array]:
         """Return the kernel among a batch, with the coordinates and distances that it came from."""
         points, caps = self.points(vector, batch)
-        distances, (square, root) = Radial(points, caps, 0.0, 1.0)(points), self._exponents(vector)
-        exponents = distances * -square
-        exponents -= root
-        exponents *= distances
-        return (
-            np.exp(np.maximum(exponents, LOWEST_EXPONENT, out=exponents), out=exponents),
-            points,
-            distances,
-        )
+        distances = Radial(points, caps, 0.0, 1.0)(points)
+        values = np.append(distances, np.zeros(-distances.size % DOUBLE_LANES))
+        activate_in_place(values, *self._exponents(vector))
+        return values[: distances.size].reshape(distances.shape), points, distances
 
     def slopes(
         self, vector: Array, batch: Array, points: Array, distances: Array, by_exponent: Array

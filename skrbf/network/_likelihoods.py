@@ -51,6 +51,10 @@ class Likelihood(Protocol):
         """Return the ridge to fit with, given the final kernel among some random rows."""
 
 
+def _outer(coef: Array) -> Array:
+    return np.dot(coef, coef.T.copy())  # without a copy, NumPy slowly mirrors one triangle
+
+
 def _ridge_scores(kernel: Array, rows: Block) -> Array:
     """Return (len(_RIDGES), n_outputs) each output's log likelihood under each ridge."""
     roots = np.sqrt(rows.weights)
@@ -83,7 +87,7 @@ class GaussianLikelihood:
             losses += (coef * coef).sum(axis=1) / inverse.diagonal() ** 2
             coef /= np.sqrt((coef * targets).mean(axis=0) * targets.shape[1] + 1e-300)
             # Outputs tend to be alike, so k of them count as the root of k.
-            slope = (coef @ coef.T - inverse) * (np.sqrt(targets.shape[1]) / 2)
+            slope = (_outer(coef) - inverse) * (np.sqrt(targets.shape[1]) / 2)
             by_own[group] += slope.diagonal() @ noise
             by_kernel = by_kernel + slope
         loss = losses @ weights / weights.sum()
@@ -158,7 +162,7 @@ class SoftmaxLikelihood:
         roots = np.sqrt(sites.ranks[batch])
         inverse *= roots
         inverse *= roots[:, None]
-        by_exponent = (coef @ coef.T - inverse) * kernel / 2
+        by_exponent = (_outer(coef) - inverse) * kernel / 2
         held_out = sites.logits[batch] - coef / precisions[:, None]
         variances = (1 / precisions - noise).clip(0, kernel[0, 0])
         refined = Sites.of(shares, held_out, variances)
