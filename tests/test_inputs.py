@@ -18,7 +18,7 @@ from skrbf.network._base import RBFNet
 from tests.oracles import T
 
 X, y = load_digits(return_X_y=True)
-X, y, Q = X[:400], y[:400], X[400:600]
+X, y, Q = X[:200], y[:200], X[200:400]
 NAMES = [f"pixel{at}" for at in range(64)]
 CLASSIFIERS = [KNNClassifier(), RBFNetClassifier()]
 
@@ -113,7 +113,7 @@ def test_squares_beyond_float64(model, factor):
 
 def test_fit_neither_changes_nor_keeps_its_arguments(model):
     for rows in (X.copy(), messy_csr(X)):
-        labels, weights, before = y.copy(), np.ones(400), rows.copy()
+        labels, weights, before = y.copy(), np.ones(200), rows.copy()
         expected = model.fit(rows, labels, weights).predict(Q)
         values, original = (rows.data, before.data) if sparse.issparse(rows) else (rows, before)
         assert_array_equal(values, original)
@@ -154,7 +154,7 @@ def with_cell(value):
         (pl.DataFrame({"a": y, "city": y.astype(str)}).with_columns(city=pl.lit("Oslo")), "'city'"),
         (with_cell(0).assign(day=pd.Timestamp("2020")), "'day'.*dates"),
         (with_cell(1e300), "too wide a range"),
-        (with_cell(0).assign(id=2**60 + np.arange(400)), "'id'.*integers above"),
+        (with_cell(0).assign(id=2**60 + np.arange(200)), "'id'.*integers above"),
         (2**60 + X.astype(np.int64), "integers above"),
         (np.ma.masked_equal(X, 16), "masked"),
     ],
@@ -162,7 +162,7 @@ def with_cell(value):
 )
 def test_bad_rows_are_named(model, rows, message):
     if isinstance(model, RBFNet) and not re.search("infinity|range|masked|^integers", message):
-        assert len(model.fit(rows, y).predict(rows)) == 400  # the networks read such columns
+        assert len(model.fit(rows, y).predict(rows)) == 200  # the networks read such columns
         return
     with pytest.raises(ValueError, match=message):
         model.fit(rows, y)
@@ -180,7 +180,7 @@ def test_bad_queries_are_named(model):
             model.predict(queries)
 
 
-@pytest.mark.parametrize("weights", [np.zeros(400), y - 1, np.where(y, 1, np.nan), [1, 2]])
+@pytest.mark.parametrize("weights", [np.zeros(200), y - 1, np.where(y, 1, np.nan), [1, 2]])
 def test_bad_weights_are_named(model, weights):
     with pytest.raises(ValueError, match="_weight"):
         model.fit(X, y, weights)

@@ -43,10 +43,12 @@ def _add_row(table: Table, row: int, weight: float, tally: Tally, center: int) -
         highs, lows = _accumulate(highs, lows, octet(table, start + column), weight)
         store(high, column, highs)
         store(low, column, lows)
-    for at in range(start + whole, stop + 1):
-        j = column_at(table, at, start) if at < stop else np.uintp(width)
-        value = item(table, at) if at < stop else 1.0
-        high[j], low[j] = _accumulate(high[j], low[j], value, weight)
+    for at in range(start + whole, stop):
+        j = column_at(table, at, start)
+        high[j], low[j] = _accumulate(high[j], low[j], item(table, at), weight)
+    last = np.uintp(width)
+    high[last], error = two_sum(high[last], weight)
+    low[last] += error
 
 
 @kernel

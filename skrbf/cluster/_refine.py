@@ -26,6 +26,7 @@ _NUDGE = 0.05  # a twin starts this far towards its row, so that it takes about 
 _NOTABLE_GAIN = 1e-4  # of the inertia; a round that gains less has failed
 _SURE_GAIN = 1e-9  # more than rounding
 _SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
+_TRANSFER_ROUNDS = 2  # these gain 0.5% on small tables; four more take a third longer, for 0.1%
 _MAX_TRANSFER_WORK = 2**16  # rows times clusters times columns, for each row moved
 
 
@@ -77,29 +78,47 @@ def refine(block: Block, run: Lloyd, max_iter: int, workers: Workers) -> Lloyd:
     return run
 
 
+def _separate_moves(
+    changes: Array, labels: Array, least_gain: float
+) -> tuple[list[int], list[int]]:
+    """Return the best rows to move, and where to. No two share a cluster, so their gains add up.
+
+    `changes` (n_rows, n_clusters) is what each move would add to the inertia.
+    """
+    best, bests = changes.argmin(axis=1), changes.min(axis=1)
+    rows, targets, touched = [], [], set[int]()
+    for row in bests.argsort(kind="stable")[: np.count_nonzero(bests < -least_gain)].tolist():
+        pair = int(labels[row]), int(best[row])
+        if touched.isdisjoint(pair):
+            touched.update(pair)
+            rows.append(row)
+            targets.append(pair[1])
+    return rows, targets
+
+
 def transfer_rows(block: Block, run: Lloyd, max_iter: int, tol: float, workers: Workers) -> Lloyd:
     """Move single rows that gain once both means have followed them (Hartigan, 1975)."""
     n_rows, n_clusters, weights = block.table.n_rows, len(run.centers), block.weights[:, None]
     if n_rows > min(_SMALL_CLUSTER * n_clusters, _MAX_TRANSFER_WORK / run.centers.size):
         return run
-    for _ in range(_MAX_ROUNDS):
-        labels, inertia, *_ = run.run(max_iter, tol).finish()
-        if run.n_empty:
-            break
+    labels, inertia, *_ = run.run(max_iter, tol).finish()
+    for _ in range(0 if run.n_empty else _TRANSFER_ROUNDS):
         own, totals = (np.arange(n_rows), labels), run.cluster_weights
         after = totals + weights  # what each cluster would weigh
         rest = totals[labels] - block.weights
         after[own] = np.where(rest > _SURE_GAIN * totals[labels], rest, np.inf)
         changes = Pairwise(run.centers, SQUARED_DISTANCE)(block.table) * weights * (totals / after)
         changes -= changes[own][:, None]
-        row, target = divmod(int(changes.argmin()), n_clusters)
-        if changes[row, target] >= -_NOTABLE_GAIN * inertia:
+        rows, targets = _separate_moves(changes, labels, _NOTABLE_GAIN * inertia)
+        if not rows:
             break
-        pair, centers = [labels[row], target], run.centers.copy()
-        shares = np.array([-1, 1]) * weights[row] / after[row, pair]
-        centers[pair] += shares[:, None] * (dense(block.X[row : row + 1]) - centers[pair])
+        centers, points = run.centers.copy(), dense(block.X[rows])
+        for sign, clusters in ((-1, labels[rows]), (1, targets)):
+            shares = sign * weights[rows] / after[rows, clusters, None]
+            centers[clusters] += shares * (points - centers[clusters])
         trial = run.restart(centers).run(max_iter, tol)
-        if trial.inertia() >= inertia:
+        trial_labels, trial_inertia, *_ = trial.finish()
+        if trial_inertia >= inertia or trial.n_empty:
             break
-        run = trial
+        run, labels, inertia = trial, trial_labels, trial_inertia
     return run
