@@ -5,10 +5,24 @@ from typing import NamedTuple
 import numpy as np
 
 from .found import offer
-from .jit import DoubleBuffer, IntBuffer, LongBuffer, helper, kernel
+from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, LongBuffer, helper, kernel
 from .measure import Points, Request, as_distance, screen_bound, screen_factor
-from .simd import DOUBLE_LANES, bits, full_like, load_line, lowest_bit, store
-from .table import ABSOLUTES, PRODUCTS, mixed_sum, span, sparse_product
+from .simd import (
+    DOUBLE_LANES,
+    bits,
+    full_like,
+    load_line,
+    load_octet,
+    lowest_bit,
+    store,
+    total,
+    zero_octet,
+)
+from .table import ABSOLUTES, PRODUCTS, Table, mixed_sum, span, sparse_product, term
+
+_QUERY, _OTHER = range(2)  # the rows that are spread out densely
+
+_COLUMNS_PER_ITEM = 64  # merging two sparse rows takes as long as this many dense columns an item
 
 
 class Postings(NamedTuple):
@@ -28,15 +42,39 @@ def _limit(request: Request, query: int, size: float) -> float:
     return min(screen_bound(request, query) - size, 1e308)  # below the padding
 
 
+@helper
+def _exact_sum(train: Points, other: int, table: Table, row: int, spread: DoubleBuffer2D) -> float:
+    """Return `mixed_sum` of a query, which is spread out already, and a training row."""
+    rows, width = train.table, table.n_features
+    start, stop = span(rows, other)
+    if width > _COLUMNS_PER_ITEM * (stop - start):
+        return mixed_sum(train.kind, table, row, rows, other)
+    for at in range(start, stop):
+        spread[_OTHER, rows.columns[at]] = rows.doubles[at]
+    lanes = zero_octet()
+    for column in range(0, width & -8, 8):
+        lanes += term(train.kind, load_octet(spread, column), load_octet(spread, width + column))
+    result = total(lanes)
+    for column in range(width & -8, width):
+        result += term(train.kind, spread[_QUERY, column], spread[_OTHER, column])
+    for at in range(start, stop):
+        spread[_OTHER, rows.columns[at]] = 0
+    return result
+
+
 @kernel
 def scan_postings(
-    train: Points, postings: Postings, request: Request, shared: DoubleBuffer, spread: DoubleBuffer
+    train: Points,
+    postings: Postings,
+    request: Request,
+    shared: DoubleBuffer,
+    spread: DoubleBuffer2D,
 ) -> None:
     """Offer each query the rows that their shared columns cannot rule out.
 
     Every metric is ``size(q) + size(x) - 2 shared(q, x)``.
 
-    shared, spread : (n_slots,) and (n_features,) zeros; scratch for those sums, and for a query
+    shared, spread : (n_slots,) and (2, n_features) zeros; scratch for those sums, and two rows
     """
     queries, found = request.queries, request.found
     table = queries.table
@@ -48,7 +86,7 @@ def scan_postings(
         for at in range(start, stop):
             value, column = table.doubles[at] * factor, table.columns[at]
             cannot_cancel &= value > 0
-            spread[column] = table.doubles[at]
+            spread[_QUERY, column] = table.doubles[at]
             size += abs(value) if train.kind == ABSOLUTES else value * value
             for entry in range(postings.starts[column], postings.starts[column + 1]):
                 posted = postings.values[np.uintp(entry)]
@@ -74,12 +112,12 @@ def scan_postings(
                     lanes &= lanes - 1
                     if not (sweep and cannot_cancel):  # else they are at right angles
                         if train.kind == PRODUCTS:
-                            exact = sparse_product(train.table, other, spread)
+                            exact = sparse_product(train.table, other, spread[_QUERY])
                         else:
-                            exact = mixed_sum(train.kind, table, row, train.table, other)
+                            exact = _exact_sum(train, other, table, row, spread)
                         distance = as_distance(exact, queries, row, train, other)
                     if distance <= found.bounds[list_]:
                         offer(found, list_, distance, request.first_id + other)
                         limit = _limit(request, query, size)
         for at in range(start, stop):
-            spread[table.columns[at]] = 0
+            spread[_QUERY, table.columns[at]] = 0

@@ -204,3 +204,13 @@ def test_a_row_moves_if_the_means_would_follow_it():
     run = transfer_rows(block, Lloyd.on(block, stuck.cluster_centers_, SERIAL), 10, 0, SERIAL)
     assert stuck.inertia_ == pytest.approx(2.02)
     assert run.finish()[1] == pytest.approx(4 * np.var([2, 3.4, 3.5, 3.6]))
+
+
+@pytest.mark.parametrize("chunk_rows", [None, 700])
+def test_each_leaf_is_the_mean_of_its_rows(chunk_rows, monkeypatch):
+    if chunk_rows:
+        monkeypatch.setattr("skrbf._core.source._BLOCK_ROWS", chunk_rows)
+    X = grid_of_blobs(3000)[0]
+    model = HierKMeans(25).fit(X)
+    leaves = [X[model.leaf_labels_ == leaf] for leaf in range(len(model.linkage_matrix_) + 1)]
+    assert_allclose([rows.mean(axis=0) for rows in leaves], model._model.summary_means)

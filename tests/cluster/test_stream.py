@@ -98,3 +98,9 @@ def test_a_stream_chooses_its_number_of_clusters(side, expected):
     for batch in np.split(grid_of_blobs(6000, side)[0], 4):
         model.partial_fit(batch)
     assert model.n_clusters_ == expected
+
+
+@pytest.mark.parametrize(("width", "n_summaries"), [(8, 256), (512, 96)])
+def test_wide_streams_keep_fewer_summaries(width, n_summaries):
+    X = np.random.default_rng(0).normal(size=(1000, width))
+    assert len(HierKMeans(12).partial_fit(X).linkage_matrix_) + 1 == n_summaries

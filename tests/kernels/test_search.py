@@ -182,3 +182,13 @@ def test_short_sparse_rows_that_tie_by_the_hundred(metric):
     assert_array_equal(postings.predict_proba(Q), scan.predict_proba(Q))
     expected = oracles.distances(Q, X, metric).round(12).argsort(kind="stable")[:, :30]
     assert_array_equal(postings.kneighbors(Q)[1], expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("density", [0.004, 0.2])
+def test_short_and_long_sparse_rows_have_the_dense_distances(metric, density):
+    X = sparse.random_array((300, 1003), density=density, rng=0, format="csr")
+    found, expected = (
+        NearestNeighbors(metric=metric).fit(A[20:]).kneighbors(A[:20]) for A in (X, X.toarray())
+    )
+    assert_array_equal(found, expected)

@@ -38,5 +38,6 @@ class PostingsEngine:
         self.query_ns = 10 * NEIGHBOR_NS + 2 * ITEM_NS * (len(ids) + n_visits)
 
     def search(self, request: Request) -> None:
-        shared, spread = np.zeros(len(self.postings.sizes)), np.zeros(self.train.table.n_features)
+        shared = np.zeros(len(self.postings.sizes))
+        spread = np.zeros((2, self.train.table.n_features))
         scan_postings(self.train, self.postings, request, shared, spread)
