@@ -21,7 +21,7 @@ from .limits import thread_limit
 _INLINE_NS = 400e3  # less work than this is not worth waking a thread
 _MAX_ROUNDS = 4  # several chunks for each thread let a fast thread make up for a slow one
 _WORK_PER_ROUND_NS = 2e6  # but each chunk costs a few Python calls
-_WORK_PER_SETUP = 10
+_WORK_PER_SETUP = 10  # and some have a setup, which must stay a small part of their work
 _CHUNK_NS = 100e6  # Ctrl-C waits for the running chunk
 _ALIGNMENT = 32  # chunks hold whole tiles and panels
 

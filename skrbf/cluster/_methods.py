@@ -75,7 +75,7 @@ def n_leaves(settings: Settings, n_features: int) -> int | None:
 def _enough_leaves(settings: Settings, size: int) -> int:
     """Return how many leaves will do in place of `size`, if refinement follows the cut."""
     if settings.max_leaves == "auto" and settings.refine and settings.min_clusters is None:
-        return max(_LEAVES_PER_CLUSTER * settings.n_clusters, _MIN_REFINED_LEAVES)
+        return min(size, max(_LEAVES_PER_CLUSTER * settings.n_clusters, _MIN_REFINED_LEAVES))
     return size
 
 
@@ -139,7 +139,7 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     n_rows, width = block.X.shape
     size, n_clusters, scores = n_leaves(settings, width), settings.n_clusters, None
     if size and n_rows > size:
-        size = min(size, _enough_leaves(settings, size))
+        size = _enough_leaves(settings, size)
     check_memory(min(size or n_rows, n_rows), width, settings)
     leaves, pivots, leaf_labels = summarize(block, size, workers)
     merges = build_hierarchy(leaves.means, leaves.weights, settings.linkage, workers)

@@ -50,7 +50,8 @@ class Clustering(NamedTuple):
     gains: list[float]  # how much each Lloyd step lowered the inertia; empty if there was none
     n_empty: int
     hierarchy: Hierarchy | None = None
-    label_rows: Callable[[], Labelling] | None = None  # the clustered ones, if that needs no search
+    # Labels the distinct rows that were clustered, if that takes no new search.
+    label_rows: Callable[[], Labelling] | None = None
 
 
 class Labelling(NamedTuple):

@@ -35,9 +35,9 @@ SHARED_PARAMETERS = """n_centers : int or "auto", default="auto"
         agree with theirs.
     max_centers : int, default=1000000
         The cap on "auto". Past 3,000 rows, the rows are fitted in overlapping regions, with up
-        to five units for each row. If the cap is too low for that, at most 4,000 units sit at
-        cluster centres. A sample of a sixth of the cap, and at least 40,000 rows, stands in
-        for more.
+        to five units for each row, or with 512 in all if those explain as much. If the cap is too
+        low for regions, at most 4,000 units sit at cluster centres. A sample of a sixth of the
+        cap, and at least 40,000 rows, stands in for more.
     linkage : {"ward", "single", "complete", "centroid", "average"}, default="ward"
         Linkage of the :class:`HierKMeans` that places fewer units than rows.
     clusterer : estimator, default=None

@@ -65,7 +65,8 @@ class Geometry:
         capped = np.log(_START_CAPPED)
         starts = [0, np.log(_START_CUSP), 0, capped, capped, -np.inf, 0]
         self.start = np.repeat(starts, list(sizes.values()))
-        distances = self.distances(self.start, slice(128), slice(128))
+        first, caps = self.points(self.start, slice(128))
+        distances = Radial(first, caps)(first)
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
         self.start[0] = np.log(_START_DISTANCE / typical)
         self.start[self.parts["steps"]] = np.log(_START_STEP * steps.sizes)
@@ -98,9 +99,6 @@ class Geometry:
         return np.hstack(
             [smooth if mixing is None else smooth @ mixing, ranks, self.levels[rows]]
         ), caps
-
-    def distances(self, vector: Array, rows: Array | slice, centers: Array | slice) -> Array:
-        return Radial(*self.points(vector, centers))(self.points(vector, rows)[0])
 
     def kernel(self, vector: Array, batch: Array) -> tuple[Array, Array, Array]:
         """Return the kernel among a batch, with the coordinates and distances that it came from."""

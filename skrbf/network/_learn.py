@@ -80,10 +80,8 @@ def _batches(
     size = n_rows if chances.min() == chances.max() else max(n_rows // 2, _BATCH_ROWS)
     pool = _draw(chances, size, seed=steps.start + 1000)
     anchors = np.sort(_draw(chances, _BATCHES * len(steps), seed=steps.start + 2000))
-    to_anchors, distances = (
-        Radial(*geometry.points(vector, anchors)),
-        np.empty((len(anchors), size)),
-    )
+    to_anchors = Radial(*geometry.points(vector, anchors))
+    distances = np.empty((len(anchors), size))
 
     def measure(part: slice) -> None:
         distances[:, part] = to_anchors(geometry.points(vector, pool[part])[0]).T
@@ -171,11 +169,8 @@ def _climb(
     mean, square = np.zeros((2, len(vector)))
     for first in workers.progress(range(0, n_steps, _ROUND_STEPS), "Learning"):
         steps = range(first, min(first + _ROUND_STEPS, n_steps))
-        for step, batches in zip(
-            steps,
-            _batches(geometry, vector[:n_shape], rows.targets, chances, steps, workers),
-            strict=True,
-        ):
+        by_step = _batches(geometry, vector[:n_shape], rows.targets, chances, steps, workers)
+        for step, batches in zip(steps, by_step, strict=True):
             slope = np.zeros(len(vector))
             slope[:n_shape] = prior_share * geometry.prior_slopes(vector[:n_shape])
             of_batch = functools.partial(differentiate, vector)

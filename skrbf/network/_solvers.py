@@ -125,7 +125,8 @@ class RidgeSolver:
 
     @functools.cached_property
     def _kept(self) -> Array | None:
-        if self.n_rows * self.n_units * np.dtype(self.dtype).itemsize > 8 * KEPT_ITEMS:
+        n_doubles = self.n_rows * self.n_units * np.dtype(self.dtype).itemsize // 8
+        if n_doubles > KEPT_ITEMS:
             return None
         return self._in_parallel(0, self.n_rows, self._compute, self.n_units, self.dtype)
 
