@@ -16,7 +16,7 @@ from .._core.chunks import rows_within
 from ._scaling import Scaling
 
 _TREE_ITEMS = 2**21  # rows times columns times outputs
-_TREE_ROWS = 2**15  # more would take longer than all the learning
+_TREE_ROWS = 2**16  # more would take longer than all the learning, for a tenth of a percent
 _ROWS_PER_LEAF = 256
 _MIN_LEAVES = 16
 _LEAF_ROWS = 5
