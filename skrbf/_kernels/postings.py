@@ -7,20 +7,10 @@ import numpy as np
 from .found import offer
 from .jit import DoubleBuffer, DoubleBuffer2D, IntBuffer, LongBuffer, helper, kernel
 from .measure import Points, Request, as_distance, screen_bound, screen_factor
-from .simd import (
-    DOUBLE_LANES,
-    bits,
-    full_like,
-    load_line,
-    load_octet,
-    lowest_bit,
-    store,
-    total,
-    zero_octet,
-)
-from .table import ABSOLUTES, PRODUCTS, Table, mixed_sum, span, sparse_product, term
+from .simd import DOUBLE_LANES, bits, full_like, load_line, lowest_bit, store
+from .table import ABSOLUTES, PRODUCTS, Table, dense_sum, mixed_sum, span, sparse_product
 
-_QUERY, _OTHER = range(2)  # the rows that are spread out densely
+_QUERY, _OTHER = range(2)  # the rows of a `Spread`
 
 _COLUMNS_PER_ITEM = 64  # merging two sparse rows takes as long as this many dense columns an item
 
@@ -37,44 +27,42 @@ class Postings(NamedTuple):
     is_positive: bool  # whether all values are
 
 
+class Spread(NamedTuple):
+    """Scratch in which a query and a training row are written out densely."""
+
+    rows: DoubleBuffer2D  # (2, n_features) zeros
+    table: Table  # a view of them
+
+
 @helper
 def _limit(request: Request, query: int, size: float) -> float:
     return min(screen_bound(request, query) - size, 1e308)  # below the padding
 
 
 @helper
-def _exact_sum(train: Points, other: int, table: Table, row: int, spread: DoubleBuffer2D) -> float:
+def _exact_sum(train: Points, other: int, table: Table, row: int, spread: Spread) -> float:
     """Return `mixed_sum` of a query, which is spread out already, and a training row."""
-    rows, width = train.table, table.n_features
+    rows = train.table
     start, stop = span(rows, other)
-    if width > _COLUMNS_PER_ITEM * (stop - start):
+    if table.n_features > _COLUMNS_PER_ITEM * (stop - start):
         return mixed_sum(train.kind, table, row, rows, other)
     for at in range(start, stop):
-        spread[_OTHER, rows.columns[at]] = rows.doubles[at]
-    lanes = zero_octet()
-    for column in range(0, width & -8, 8):
-        lanes += term(train.kind, load_octet(spread, column), load_octet(spread, width + column))
-    result = total(lanes)
-    for column in range(width & -8, width):
-        result += term(train.kind, spread[_QUERY, column], spread[_OTHER, column])
+        spread.rows[_OTHER, rows.columns[at]] = rows.doubles[at]
+    result = dense_sum(train.kind, spread.table, np.int64(_QUERY), spread.table, np.int64(_OTHER))
     for at in range(start, stop):
-        spread[_OTHER, rows.columns[at]] = 0
+        spread.rows[_OTHER, rows.columns[at]] = 0
     return result
 
 
 @kernel
 def scan_postings(
-    train: Points,
-    postings: Postings,
-    request: Request,
-    shared: DoubleBuffer,
-    spread: DoubleBuffer2D,
+    train: Points, postings: Postings, request: Request, shared: DoubleBuffer, spread: Spread
 ) -> None:
     """Offer each query the rows that their shared columns cannot rule out.
 
     Every metric is ``size(q) + size(x) - 2 shared(q, x)``.
 
-    shared, spread : (n_slots,) and (2, n_features) zeros; scratch for those sums, and two rows
+    shared : (n_slots,) zeros; scratch for those sums
     """
     queries, found = request.queries, request.found
     table = queries.table
@@ -86,7 +74,7 @@ def scan_postings(
         for at in range(start, stop):
             value, column = table.doubles[at] * factor, table.columns[at]
             cannot_cancel &= value > 0
-            spread[_QUERY, column] = table.doubles[at]
+            spread.rows[_QUERY, column] = table.doubles[at]
             size += abs(value) if train.kind == ABSOLUTES else value * value
             for entry in range(postings.starts[column], postings.starts[column + 1]):
                 posted = postings.values[np.uintp(entry)]
@@ -112,7 +100,7 @@ def scan_postings(
                     lanes &= lanes - 1
                     if not (sweep and cannot_cancel):  # else they are at right angles
                         if train.kind == PRODUCTS:
-                            exact = sparse_product(train.table, other, spread[_QUERY])
+                            exact = sparse_product(train.table, other, spread.rows[_QUERY])
                         else:
                             exact = _exact_sum(train, other, table, row, spread)
                         distance = as_distance(exact, queries, row, train, other)
@@ -120,4 +108,4 @@ def scan_postings(
                         offer(found, list_, distance, request.first_id + other)
                         limit = _limit(request, query, size)
         for at in range(start, stop):
-            spread[_QUERY, table.columns[at]] = 0
+            spread.rows[_QUERY, table.columns[at]] = 0

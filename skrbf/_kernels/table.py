@@ -159,13 +159,7 @@ def distance_to_point(table: Table, row: int, points: Table, point: int, norm: f
         result += value * (value - 2 * item(points, point * points.n_features + table.columns[at]))
     if result > CANCELLATION * norm:
         return result
-    result, at = 0.0, table.starts[row]
-    for column in range(table.n_features):
-        step = item(points, point * points.n_features + column)
-        if at < table.starts[row + 1] and table.columns[at] == column:
-            step, at = step - table.doubles[at], at + 1
-        result += step * step
-    return result
+    return mixed_sum(np.int64(SQUARES), table, row, points, point)
 
 
 @helper

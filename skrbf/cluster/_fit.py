@@ -85,8 +85,8 @@ def _label_by_distinct(
     distinct: Block, places: Array, result: Clustering, workers: Workers
 ) -> Labelling:
     """Label rows through their `places` among the distinct ones, which are already screened."""
-    if result.label_rows is not None:
-        rows = result.label_rows()
+    if result.known_labels is not None:
+        rows = result.known_labels()
     else:
         rows = label_source(Source.of(distinct), result.centers, workers)
         if result.hierarchy is not None:

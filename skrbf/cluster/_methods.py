@@ -162,7 +162,7 @@ def _few_clusters(block: Block, settings: Settings, workers: Workers) -> Cluster
     find_leaves = functools.partial(nearest_leaf, pivots)
     hierarchy = Hierarchy(merges=merges, find_leaves=find_leaves, scores=scores)
     return result._replace(
-        hierarchy=hierarchy, label_rows=lambda: run.finish()._replace(leaves=leaf_labels)
+        hierarchy=hierarchy, known_labels=lambda: run.finish()._replace(leaves=leaf_labels)
     )
 
 

@@ -51,7 +51,7 @@ class Clustering(NamedTuple):
     n_empty: int
     hierarchy: Hierarchy | None = None
     # Labels the distinct rows that were clustered, if that takes no new search.
-    label_rows: Callable[[], Labelling] | None = None
+    known_labels: Callable[[], Labelling] | None = None
 
 
 class Labelling(NamedTuple):

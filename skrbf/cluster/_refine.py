@@ -27,7 +27,7 @@ _NOTABLE_GAIN = 1e-4  # of the inertia; a round that gains less has failed
 _SURE_GAIN = 1e-9  # more than rounding
 _SMALL_CLUSTER = 32  # in larger ones, a single row hardly moves the mean
 _TRANSFER_ROUNDS = 2  # these gain 0.5% on small tables; four more take a third longer, for 0.1%
-_MAX_TRANSFER_WORK = 2**16  # rows times clusters times columns, for each row moved
+_MAX_TRANSFER_WORK = 2**16  # rows times clusters times columns, in each round
 
 
 def _split(block: Block, run: Lloyd, labels: Array, costs: Array, chosen: Array) -> Array:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from ..._core.block import Array, Matrix, round_up
+from ..._core.block import Array, Matrix, as_table, round_up
 from ..._core.cost import ITEM_NS, NEIGHBOR_NS
 from ..._kernels.measure import Points, Request
-from ..._kernels.postings import Postings, scan_postings
+from ..._kernels.postings import Postings, Spread, scan_postings
 from ..._kernels.simd import DOUBLE_LANES
 from ..._kernels.table import ABSOLUTES
 from .base import screen_factors
@@ -39,5 +39,5 @@ class PostingsEngine:
 
     def search(self, request: Request) -> None:
         shared = np.zeros(len(self.postings.sizes))
-        spread = np.zeros((2, self.train.table.n_features))
-        scan_postings(self.train, self.postings, request, shared, spread)
+        rows = np.zeros((2, self.train.table.n_features))
+        scan_postings(self.train, self.postings, request, shared, Spread(rows, as_table(rows)))
